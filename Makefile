@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LAB := tests/lab/lab
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: setup demo lint test benchmark
+
+.venv/installed: requirements.txt tests/requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r tests/requirements.txt
+	touch $@
+
+setup: .venv/installed
+	$(LAB) setup
+
+demo: setup
+	$(LAB) up --owner $$$$ && { $(LAB) run -- ansible-playbook site.yml; status=$$?; $(LAB) down; exit $$status; }
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/ansible-lint --offline
+
+test: setup lint
+	$(BIN)/pytest
+
+benchmark: setup
+	PYTHONPATH=tests $(BIN)/python -m benchmarks

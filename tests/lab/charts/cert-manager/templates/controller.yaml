@@ -1,0 +1,1 @@
+{{ template "workload" dict "name" .Release.Name "image" (print .Values.image.repository ":" .Chart.Version) "labels" (dict "app.kubernetes.io/name" "cert-manager" "app.kubernetes.io/component" "controller") }}

@@ -1,0 +1,4 @@
+crds:
+  enabled: false
+image:
+  repository: quay.io/jetstack/cert-manager-controller

@@ -1,0 +1,70 @@
+"""The lab's commands."""
+
+import argparse
+import os
+import sys
+
+from . import faults, hub, keeper, machines, node, programs
+from .layout import MAX_NODES, LabError, environment
+from .standins import controller
+
+# What the lab runs inside itself.
+INTERNAL = {
+    "_keep": lambda owner: keeper.keep(int(owner)),
+    "_hub": hub.main,
+    "_api": hub.serve_api,
+    "_node": node.main,
+    "_standins": controller.main,
+}
+
+
+def up(nodes, owner, **options):
+    keeper.up({"nodes": nodes, **options}, owner)
+    print(f"lab: {nodes} nodes are ready. Try `tests/lab/lab run -- ansible-playbook site.yml`.")
+
+
+def run(command):
+    argv = [*keeper.enter(), *command]
+    os.execvpe(argv[0], argv, environment())
+
+
+def parser():
+    def add(commands, function, summary):
+        command = commands.add_parser(function.__name__, help=summary)
+        command.set_defaults(function=function)
+        return command
+
+    root = argparse.ArgumentParser(prog="lab", description="A real Kubernetes cluster on this machine.")
+    commands = root.add_subparsers(required=True)
+    add(commands, programs.setup, "fetch the lab's programs")
+    start = add(commands, up, "start the lab")
+    start.add_argument("--nodes", type=int, default=4, choices=range(1, MAX_NODES + 1), metavar="N")
+    start.add_argument("--gpus", choices=["amd"], default="amd", help="the vendor of the nodes' cards")
+    start.add_argument("--cards", nargs="+", default=["MI50"], choices=machines.CARDS, help="dealt out to the nodes")
+    start.add_argument("--owner", type=int, metavar="PID", help="stop the lab when this process ends")
+    add(commands, run, "run a command with the lab's cluster and inventory").add_argument("command", nargs="+")
+    add(commands, keeper.down, "stop the lab and remove its files")
+
+    kinds = commands.add_parser("fault", help="break something").add_subparsers(required=True)
+    slow = add(kinds, faults.slow, "limit what a node sends")
+    slow.add_argument("node")
+    slow.add_argument("--mbit", type=int, default=200)
+    cut = add(kinds, faults.cut, "cut a node's pods off from all others, or from one node's")
+    cut.add_argument("node")
+    cut.add_argument("peer", nargs="?")
+    add(kinds, faults.mtu, "drop a node's large packets").add_argument("node")
+    add(kinds, faults.driver, "unload a node's GPU driver").add_argument("node")
+    add(kinds, faults.api, "kill the API server, which then starts again")
+    add(kinds, faults.clear, "undo every fault")
+    return root
+
+
+def main():
+    try:
+        if len(sys.argv) > 1 and sys.argv[1] in INTERNAL:
+            INTERNAL[sys.argv[1]](*sys.argv[2:])
+        else:
+            arguments = vars(parser().parse_args())
+            arguments.pop("function")(**arguments)
+    except LabError as error:
+        sys.exit(f"lab: {error}")

@@ -1,0 +1,114 @@
+"""The lab's life. One keeper process holds a lock, owns the namespaces and clears up when they end.
+
+Everything else runs in one process namespace, so the kernel ends it all, with its links and mounts, when the keeper
+goes. If the keeper is killed outright, the next `up` or `down` clears the files and cgroups.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from . import programs
+from .layout import CGROUP, LAB, LAST_LOG, LOCK, STATE, LabError, environment
+from .shell import until
+
+
+def _lock():
+    """The lock, or None while a lab runs."""
+    LOCK.parent.mkdir(exist_ok=True)
+    handle = LOCK.open("a")
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        handle.close()
+        return None
+    return handle
+
+
+def _pid(name):
+    if lock := _lock():
+        lock.close()
+        raise LabError("the lab is not running. Start it with `tests/lab/lab up`.")
+    return int((STATE / f"{name}.pid").read_text())
+
+
+def enter(node=None):
+    """The command prefix that enters the hub's network, or a node's."""
+    hub = f"/proc/{_pid('hub')}"
+    return ["nsenter", f"--net={hub}/root/run/netns/{node}" if node else f"--net={hub}/ns/net"]
+
+
+def up(options, owner):
+    programs.require()
+    lock = _lock()
+    if not lock:
+        raise LabError("the lab is already running. Stop it with `tests/lab/lab down`.")
+    with lock, LAST_LOG.open("w") as log:
+        _clear()
+        STATE.mkdir(mode=0o700)
+        (STATE / "options.json").write_text(json.dumps(options))
+        keeper = subprocess.Popen(
+            [sys.executable, LAB, "_keep", str(owner or 0)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+        (STATE / "keeper.pid").write_text(str(keeper.pid))
+    try:
+        until("the lab", lambda: (STATE / "ready").exists() or keeper.poll() is not None, seconds=300)
+    except BaseException:
+        keeper.terminate()
+        raise
+    if keeper.poll() is not None:
+        raise LabError(f"the lab did not start:\n{LAST_LOG.read_text()}")
+
+
+def down():
+    with contextlib.suppress(LabError, FileNotFoundError, ProcessLookupError):
+        os.kill(_pid("keeper"), signal.SIGTERM)
+    with until("the lab to stop", _lock):
+        _clear()
+
+
+def keep(owner):
+    """Run the hub until it ends, `down` asks, or the owner process is gone."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    namespaces = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    hub = subprocess.Popen(
+        ["setpriv", "--pdeathsig", "KILL", *namespaces, sys.executable, LAB, "_hub"], env=environment()
+    )
+    try:
+        (STATE / "hub.pid").write_text(str(hub.pid))
+        select.select([os.pidfd_open(pid) for pid in (hub.pid, owner) if pid], [], [])
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        hub.kill()
+        hub.wait()
+        _clear()
+
+
+def _clear():
+    until("the lab's containers to end", _remove_cgroups)
+    until("the lab's files to go", lambda: shutil.rmtree(STATE, ignore_errors=True) or not STATE.exists())
+
+
+def cgroups():
+    root = Path("/sys/fs/cgroup")
+    return [*root.glob(CGROUP), *root.glob(f"*/{CGROUP}")]
+
+
+def _remove_cgroups():
+    for top in cgroups():
+        for folder, _, _ in os.walk(top, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+    return not cgroups()

@@ -1,0 +1,76 @@
+"""Fetching the lab's programs, and saying what is missing."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from .layout import PROGRAMS, LabError, environment
+from .shell import run
+
+CONDA = {
+    "conda": [
+        *(f"kubernetes-{part}=1.34.3" for part in ("server", "node", "client")),
+        "kubernetes-helm=4.2",
+        "etcd",
+        "runc",
+        "cni-plugins",
+    ],
+    "helm3": ["kubernetes-helm=3.19"],
+}
+# Program to Debian package.
+SYSTEM = {
+    "ip": "iproute2",
+    "tc": "iproute2",
+    "nft": "nftables",
+    "openssl": "openssl",
+    "unshare": "util-linux",
+    "nsenter": "util-linux",
+    "setpriv": "util-linux",
+}
+
+
+def found(program):
+    return shutil.which(program, path=environment()["PATH"])
+
+
+def setup():
+    for name, specs in CONDA.items():
+        stamp = PROGRAMS / name / "installed"
+        if not stamp.exists() or stamp.read_text() != str(specs):
+            print(f"lab: fetching {', '.join(specs)}")
+            asyncio.run(_install_from_conda_forge(specs, stamp.parent))
+            stamp.write_text(str(specs))
+    packages = sorted({package for program, package in SYSTEM.items() if not found(program)})
+    if not packages and found("containerd"):
+        return
+    if os.geteuid() or not found("apt-get"):
+        raise LabError(f"install {', '.join([*packages, 'containerd'])}, or run `make setup` as root on Debian")
+    run("apt-get", "update")
+    if packages:
+        run("apt-get", "install", "--yes", "--no-install-recommends", *packages)
+    if not found("containerd"):
+        # Unpacked rather than installed, so that no system service starts.
+        with tempfile.TemporaryDirectory() as folder:
+            run("apt-get", "download", "containerd", cwd=folder)
+            run("dpkg", "-x", next(Path(folder).glob("*.deb")), PROGRAMS / "debian")
+
+
+async def _install_from_conda_forge(specs, prefix):
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def require():
+    if os.geteuid():
+        raise LabError("the lab needs root, to make network namespaces and run containers")
+    missing = [name for name in (*SYSTEM, "containerd", "kubelet", "kube-apiserver", "etcd", "helm") if not found(name)]
+    if missing:
+        raise LabError(f"the lab needs {', '.join(missing)}. Run `make setup`.")
+    try:
+        run("unshare", "--net", "--mount", "--pid", "--fork", "true")
+    except LabError as error:
+        raise LabError(f"the lab needs to make namespaces; a container must be privileged for that. {error}") from None
