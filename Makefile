@@ -3,7 +3,7 @@ BIN := .venv/bin
 LAB := tests/lab/lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo lint test benchmark
+.PHONY: setup demo lint test benchmark specs
 
 .venv/installed: requirements.txt tests/requirements.txt
 	$(PYTHON) -m venv .venv
@@ -27,3 +27,6 @@ test: setup lint
 
 benchmark: setup
 	PYTHONPATH=tests $(BIN)/python -m benchmarks
+
+specs: .venv/installed
+	PYTHONPATH=. $(BIN)/python tests/tools/role_specs.py

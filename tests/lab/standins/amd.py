@@ -20,8 +20,12 @@ class Operand(NamedTuple):
 
 
 OPERANDS = [
-    Operand("device-plugin", "devicePlugin", "enableDevicePlugin", True, "devicePluginImage", "devicePluginTolerations"),
-    Operand("node-labeller", "devicePlugin", "enableNodeLabeller", True, "nodeLabellerImage", "nodeLabellerTolerations"),
+    Operand(
+        "device-plugin", "devicePlugin", "enableDevicePlugin", True, "devicePluginImage", "devicePluginTolerations"
+    ),
+    Operand(
+        "node-labeller", "devicePlugin", "enableNodeLabeller", True, "nodeLabellerImage", "nodeLabellerTolerations"
+    ),
     Operand("metrics-exporter", "metricsExporter", "enable", False, "image", "tolerations"),
     Operand("test-runner", "testRunner", "enable", False, "image", "tolerations"),
     Operand("device-config-manager", "configManager", "enable", False, "image", "configManagerTolerations"),
@@ -74,7 +78,9 @@ def _report(cluster, config, path, error):
     if current != conditions or (not error and status.get("observedGeneration") != generation):
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         update = {"conditions": [{**item, "lastTransitionTime": now} for item in conditions]}
-        cluster.api.merge(f"{path}/status", {"status": update if error else {**update, "observedGeneration": generation}})
+        cluster.api.merge(
+            f"{path}/status", {"status": update if error else {**update, "observedGeneration": generation}}
+        )
 
 
 def _reconcile_operand(cluster, config, operand):

@@ -1,0 +1,10 @@
+---
+requires_ansible: ">=2.16.0"
+action_groups:
+  kubernetes:
+    - amd_gpu
+    - cluster_info
+    - ddp_probe
+    - log_info
+    - nfd
+    - readiness_info

@@ -1,0 +1,151 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options: {}
+author:
+  - The gpuready.cluster maintainers (!UNKNOWN)
+attributes:
+  check_mode:
+    description: Can run with C(--check), and then writes nothing.
+    support: full
+  diff_mode:
+    description: Shows each change with C(--diff).
+    support: full
+  action:
+    description: On a local connection it runs inside Ansible's worker. Elsewhere it is shipped like any module.
+    support: full
+"""
+
+    CONNECTION = r"""
+requirements:
+  - kubernetes >= 28.1
+notes:
+  - Each connection option also reads C(K8S_AUTH_) plus its name or alias in capitals, as in C(kubernetes.core).
+  - With no options it uses C(KUBECONFIG), then C(~/.kube/config), then the pod's service account.
+options:
+  kubeconfig:
+    description: Path of a kubeconfig file. Falls back to the variable C(gpuready_kubeconfig).
+    type: path
+  context:
+    description: The kubeconfig's context to use. Falls back to the variable C(gpuready_context).
+    type: str
+  host:
+    description: URL of the API server.
+    type: str
+  api_key:
+    description: Bearer token.
+    type: str
+  validate_certs:
+    description: Whether to verify the API server's certificate.
+    type: bool
+    aliases: [verify_ssl]
+  ca_cert:
+    description: Path of the certificate authority's file.
+    type: path
+    aliases: [ssl_ca_cert]
+  client_cert:
+    description: Path of the client's certificate.
+    type: path
+    aliases: [cert_file]
+  client_key:
+    description: Path of the client's key.
+    type: path
+    aliases: [key_file]
+  proxy:
+    description: URL of an HTTP proxy on the way to the API server.
+    type: str
+  no_proxy:
+    description: Hosts, separated by commas, that are reached without O(proxy).
+    type: str
+  impersonate_user:
+    description: User to act as.
+    type: str
+  impersonate_groups:
+    description: Groups to act as.
+    type: list
+    elements: str
+"""
+
+    TIMEOUT = r"""
+options:
+  timeout:
+    description:
+      - Seconds to wait for an install or for readiness. A fault that cannot heal ends the wait sooner.
+      - Falls back to the variable C(gpuready_timeout).
+    type: int
+    default: 1200
+"""
+
+    SITE = r"""
+requirements:
+  - helm >= 3.13
+options:
+  chart_repository:
+    description:
+      - One HTTP or OCI repository that holds every chart, in place of the vendors' own.
+      - Falls back to the variable C(gpuready_chart_repository).
+    type: str
+"""
+
+    RELEASE = r"""
+options:
+  version:
+    description: Exact version of the chart. Without it, a first install takes our pin and an installed version stays.
+    type: str
+  namespace:
+    description: Namespace for a first install. The default is upstream's usual one.
+    type: str
+  values:
+    description: Chart values, merged over ours.
+    type: dict
+    default: {}
+"""
+
+    OPERANDS = r"""
+options:
+  tolerations:
+    description: Tolerations for every operand. The default tolerates every C(NoSchedule) taint.
+    type: list
+    elements: dict
+    default: [{operator: Exists, effect: NoSchedule}]
+    suboptions:
+      key:
+        description: The taint's key.
+        type: str
+      operator:
+        description: How to compare the value.
+        type: str
+        choices: [Exists, Equal]
+      value:
+        description: The taint's value.
+        type: raw
+      effect:
+        description: The taint's effect.
+        type: str
+        choices: [NoSchedule, PreferNoSchedule, NoExecute]
+      tolerationSeconds:
+        description: How long to tolerate C(NoExecute).
+        type: int
+  allow_disruption:
+    description:
+      - Allow a change that reloads a driver or repartitions GPUs under running GPU pods.
+      - Falls back to the variable C(gpuready_allow_disruption).
+    type: bool
+    default: false
+  wait:
+    description: Wait until the result is usable, and fail if it is not on some node.
+    type: bool
+    default: true
+"""
+
+    FILES = r"""
+options:
+  files:
+    description: Internal. The action plugin passes the text of the controller's files here.
+    type: dict
+    default: {}
+"""

@@ -1,0 +1,124 @@
+"""The objects and chart values for AMD GPUs."""
+
+from __future__ import annotations
+
+import json
+
+from .._base.data import compact, dig, merged
+from .._base.pools import Pool
+from .._base.task import Json
+from .._base.text import release_number
+from .._inventory.cards import ACCELERATOR, AMD, AMD_CARDS, AMD_GPU_LABEL
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE
+from .settings import Settings
+from .versions import PINS, Pins
+
+_GPU_NODES = {AMD_GPU_LABEL: "true"}
+_IMAGES = "docker.io/rocm"
+_OPTIONAL_KMM = (1, 5, 0)  # Before this the controller dies without KMM's CRDs, even with the driver off.
+# A DaemonSet's suffix, the switch in the spec that turns it on, and that switch's default.
+_OPERANDS = {
+    "device-plugin": ("devicePlugin", "enableDevicePlugin", True),
+    "node-labeller": ("devicePlugin", "enableNodeLabeller", True),
+    "metrics-exporter": ("metricsExporter", "enable", False),
+    "test-runner": ("testRunner", "enable", False),
+    "device-config-manager": ("configManager", "enable", False),
+}
+
+
+def needs_kmm(version: str, settings: Settings) -> bool:
+    return release_number(version) < _OPTIONAL_KMM or settings.params["driver_enabled"]
+
+
+def chart_values(version: str, own_kmm: bool, any_kmm: bool) -> Json:
+    # The chart would bring a second NFD, and a DeviceConfig that later upgrades ignore.
+    values = {
+        "node-feature-discovery": {"enabled": False},
+        "crds": {"defaultCR": {"install": False}},
+        "kmm": {"enabled": own_kmm},
+    }
+    # Remediation brings its own Argo Workflows, whose CRDs collide with a cluster's own.
+    newer = {"kmm": {"watch": any_kmm}, "remediation": {"enabled": False, "installCRDs": False}}
+    return merged(values, newer if release_number(version) >= _OPTIONAL_KMM else {})
+
+
+def feature_rule(settings: Settings) -> Json:
+    """Label the cards that upstream's rule lacks. The list is fixed, so a node that joins later needs no run."""
+    lacking = {pci_id for card in AMD_CARDS if not card.upstream for pci_id in card.pci_ids}
+
+    def devices(key: str, values: list[str]) -> Json:
+        expressions = {"vendor": {"op": "In", "value": [AMD.pci_id]}, key: {"op": "In", "value": values}}
+        return {"matchFeatures": [{"feature": "pci.device", "matchExpressions": expressions}]}
+
+    either = [devices("device", sorted({*lacking, *settings.extra_pci_ids})), devices("class", [ACCELERATOR])]
+    rule = {"name": "amd-gpu", "labels": _GPU_NODES, "matchAny": either}
+    return NODE_FEATURE_RULE.new("gpuready-amd-gpu", spec={"rules": [rule]})
+
+
+def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins) -> list[Json]:
+    """A pool's ConfigMaps, then its DeviceConfig: a missing ConfigMap blocks every operand."""
+    params, tolerations = settings.params, settings.tolerations
+    maps: list[Json] = []
+
+    def config_map(suffix: str, content: Json) -> Json:
+        name = f"{pool.name}-{suffix}"
+        maps.append(CONFIG_MAP.new(name, namespace, data={"config.json": json.dumps(content, indent=2) + "\n"}))
+        return {"name": name}
+
+    spec: Json = {
+        "selector": {**_GPU_NODES, **pool.selector},
+        # The CRD's default is to manage the driver.
+        "driver": {"enable": params["driver_enabled"]},
+        "commonConfig": {"initContainerImage": "docker.io/library/busybox:1.36"},
+        "devicePlugin": {
+            "enableNodeLabeller": True,
+            "devicePluginImage": f"{_IMAGES}/k8s-device-plugin:{pins.device_plugin}",
+            "nodeLabellerImage": f"{_IMAGES}/k8s-device-plugin:labeller-{pins.device_plugin}",
+            "devicePluginTolerations": tolerations,
+            "nodeLabellerTolerations": tolerations,
+        },
+        "metricsExporter": {"enable": params["exporter_enabled"]},
+        "testRunner": {"enable": params["test_runner_enabled"]},
+        "configManager": {"enable": bool(params["partition_profiles"])},
+    }
+    if params["driver_enabled"]:
+        spec["driver"].update(
+            version=settings.asked(pool, "driver_version"),
+            image=params["driver_image"],
+            # The kernel's own amdgpu would load first.
+            blacklist=True,
+            tolerations=tolerations if release_number(pins.operator) >= (1, 4, 0) else None,
+        )
+    if params["exporter_enabled"]:
+        config = settings.exporter_config(pins.exporter)
+        spec["metricsExporter"].update(
+            image=f"{_IMAGES}/device-metrics-exporter:{pins.exporter}",
+            config=config_map("exporter", config),
+            # The operator overrides the file's port with this one.
+            port=config.get("ServerPort") or 5000,
+            tolerations=tolerations,
+        )
+    if params["test_runner_enabled"]:
+        spec["testRunner"].update(image=f"{_IMAGES}/test-runner:{pins.operator}", tolerations=tolerations)
+    if params["partition_profiles"]:
+        spec["configManager"].update(
+            image=f"{_IMAGES}/device-config-manager:{pins.operator}",
+            config=config_map("partitions", {"gpu-config-profiles": params["partition_profiles"]}),
+            configManagerTolerations=tolerations,
+        )
+    metadata = {"annotations": {PINS: json.dumps(pins._asdict())}}
+    spec = merged(compact(spec), params["spec"], pool.options["spec"])
+    return [*maps, DEVICE_CONFIG.new(pool.name, namespace, metadata=metadata, spec=spec)]
+
+
+def selector_of(config: Json) -> dict[str, str]:
+    return dig(config, "spec", "selector") or _GPU_NODES
+
+
+def operands(config: Json) -> list[str]:
+    """The names of the DaemonSets that the operator makes for a DeviceConfig."""
+    return [
+        f"{config['metadata']['name']}-{suffix}"
+        for suffix, (section, switch, default) in _OPERANDS.items()
+        if dig(config, "spec", section, switch, default=default)
+    ]

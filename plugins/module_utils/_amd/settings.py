@@ -1,0 +1,90 @@
+"""The `amd_gpu` options, checked without a cluster."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .._base.pools import Pool, parse_pools
+from .._base.task import Error, Json
+from .._base.text import release_number, words
+from .._install.components import AMD_OPERATOR
+from .._install.provider import Request, Site
+from .._kube.tolerations import parse_tolerations
+from . import exporter_config
+from .exporter_names import OLDEST, RELEASES
+
+DEFAULT_POOL = Pool("gpus", {}, {"spec": {}, "exporter_version": None, "driver_version": None})
+
+
+@dataclass(frozen=True)
+class Settings:
+    site: Site
+    operator: Request
+    pools: list[Pool]
+    tolerations: list[Json]
+    extra_pci_ids: list[str]
+    # Source's name to its content, in the order that they apply.
+    exporter_layers: dict[str, Any]
+    params: Json
+
+    def exporter_config(self, version: str) -> Json:
+        return exporter_config.build(version, self.exporter_layers, not self.params["exporter_config_file"])
+
+    def asked(self, pool: Pool, option: str) -> str | None:
+        """A pool's own setting, or else the role's."""
+        return pool.options[option] or self.params[option]
+
+
+def parse(params: Json) -> Settings:
+    layers = {}
+    if path := params["exporter_config_file"]:
+        layers[path] = exporter_config.parse(params["files"][path], path)
+    layers["amd_gpu_exporter_config"] = params["exporter_config"]
+    settings = Settings(
+        site=Site.from_params(params),
+        operator=Request.from_params(params, AMD_OPERATOR, "amd_gpu"),
+        pools=parse_pools("amd_gpu_pools", params["pools"]),
+        tolerations=parse_tolerations("amd_gpu_tolerations", params["tolerations"]),
+        extra_pci_ids=[_pci_id(text) for text in words(params["extra_pci_ids"])],
+        exporter_layers=layers,
+        params=params,
+    )
+    _require_supported("amd_gpu_version", settings.operator.version)
+    release_number(params["cert_manager_version"] or OLDEST)
+    for pool in settings.pools or [DEFAULT_POOL]:
+        _require_supported("amd_gpu_exporter_version", settings.asked(pool, "exporter_version"))
+        _check_exporter(settings, settings.asked(pool, "exporter_version"))
+        if params["driver_enabled"] and not (settings.asked(pool, "driver_version") and params["driver_image"]):
+            raise Error(
+                "amd_gpu_driver_enabled needs amd_gpu_driver_version, and amd_gpu_driver_image: a repository to "
+                "which the operator can push the driver that it builds."
+            )
+    if ":" in (params["driver_image"] or "").rpartition("/")[2]:
+        raise Error("amd_gpu_driver_image must have no tag. The operator makes one for each kernel.")
+    return settings
+
+
+def _pci_id(text: str) -> str:
+    found = re.fullmatch(r"(?:1002:)?(?:0x)?([0-9a-f]{4})", text.lower())
+    if not found:
+        raise Error(f'amd_gpu_extra_pci_ids has {text!r}. Write four hex digits in quotes, as in "66a1".')
+    return found[1]
+
+
+def _require_supported(variable: str, version: str | None) -> None:
+    if version and release_number(version) < release_number(OLDEST):
+        raise Error(f"{variable} is {version}, but the oldest that is supported is {OLDEST}.")
+
+
+def _check_exporter(settings: Settings, asked: str | None) -> None:
+    """Until the cards are known, refuse what suits no exporter that they could lead to."""
+    errors = []
+    for version in [AMD_OPERATOR.spell(asked)] if asked else [settings.operator.version or AMD_OPERATOR.pin, *RELEASES]:
+        try:
+            settings.exporter_config(version)
+            return
+        except Error as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: str(error).count("\n"))

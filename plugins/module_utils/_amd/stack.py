@@ -1,0 +1,150 @@
+"""Converging AMD's operator and its settings. Everything is planned and checked before the first write."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .._base.data import contains, dig
+from .._base.pools import Pool, refuse_shared_nodes
+from .._base.task import Error, Json, Task
+from .._base.text import listing
+from .._install.components import AMD_OPERATOR, CERT_MANAGER, KMM
+from .._install.installer import Installer
+from .._install.provider import Installed, Request
+from .._inventory.cards import AMD, AMD_GPU_LABEL
+from .._inventory.disruption import refuse_disruption
+from .._inventory.nodes import Node, read_nodes
+from .._kube.client import Client
+from .._kube.converge import converge, is_ours
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE, title
+from .._kube.watch import Watcher
+from .._ready.obstacles import require_ready
+from .._ready.workloads import operator_obstacles
+from . import exporter_config, objects, versions
+from .settings import DEFAULT_POOL, Settings
+
+OWNER = "amd-gpu"
+KINDS = (DEVICE_CONFIG, CONFIG_MAP, NODE_FEATURE_RULE)
+_PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
+
+
+def apply(client: Client, task: Task, settings: Settings) -> Json:
+    installer = Installer(client, task, settings.site)
+    if not installer.find(AMD_OPERATOR) and (plugin := installer.survey.bare_plugin(AMD.name)):
+        task.warn(f"{plugin.title} already offers the AMD GPUs, so no operator is installed beside it.")
+        return {"operator": None, "pools": {}}
+    if not task.check and not client.serves(NODE_FEATURE_RULE):
+        raise Error("The AMD GPU operator needs Node Feature Discovery. Run the nfd role first.")
+    with Watcher(client) as watcher:
+        nodes = [node for node in read_nodes(watcher) if node.has(AMD) or node.unknown_cards()]
+    pin = versions.first_operator(card for node in nodes for card in node.cards(AMD))
+    operator = installer.target(AMD_OPERATOR, settings.operator, pin)
+    live = list(client.items(DEVICE_CONFIG))
+    ours = {config["metadata"]["name"]: config for config in live if is_ours(config)}
+    members = _members(task, settings, nodes, [config for config in live if not is_ours(config)], bool(ours))
+
+    wanted, summary = [objects.feature_rule(settings)] * bool(members), {}
+    for pool, held in members:
+        cards = (card for node in held for card in node.cards(AMD))
+        asked = settings.asked(pool, "exporter_version"), settings.params["device_plugin_version"]
+        pins = versions.pins(_release(operator, pin), cards, ours.get(pool.name), *asked)
+        wanted += objects.pool_objects(settings, pool, operator.namespace, pins)
+        summary[pool.name] = {"nodes": len(held), "exporter": pins.exporter, "device_plugin": pins.device_plugin}
+        if settings.params["exporter_enabled"] and exporter_config.profiles(settings.exporter_config(pins.exporter)):
+            task.warn("ProfilerMetrics is on. The profiler's helper has crashed and filled disks with core dumps.")
+    disruptions = dict(_disruptions(client, nodes, ours, wanted))
+    refuse_disruption(client, disruptions, settings.params["allow_disruption"])
+
+    _install(installer, settings, operator, pin, live)
+    converge(client, task, OWNER, wanted, prune=KINDS)
+    return {"operator": operator.as_json(), "pools": summary}
+
+
+def _release(operator: Installed, pin: str) -> str:
+    """Someone else's operator may run from a digest or a moving tag."""
+    number = re.match(r"v?(\d+\.\d+\.\d+)", operator.version or "")
+    return f"v{number[1]}" if number else pin
+
+
+def _labels(node: Node) -> dict[str, str]:
+    """The node's labels once NFD has applied the rules."""
+    return {**node.labels, AMD_GPU_LABEL: "true"}
+
+
+def _members(
+    task: Task, settings: Settings, nodes: list[Node], theirs: list[Json], have_ours: bool
+) -> list[tuple[Pool, list[Node]]]:
+    extra = set(settings.extra_pci_ids)
+    for node in nodes:
+        if not node.has(AMD) and not extra & set(node.unknown_cards()):
+            cards = listing(node.unknown_cards())
+            task.warn(f"AMD device {cards} is not a known GPU. If it is one, add it to amd_gpu_extra_pci_ids.")
+    nodes = [node for node in nodes if node.has(AMD) or extra & set(node.unknown_cards())]
+    if theirs and not settings.pools and not have_ours:
+        task.warn(f"Using {listing(map(title, theirs))} as it is. Set amd_gpu_pools to manage other nodes.")
+        return []
+    pools = settings.pools or [DEFAULT_POOL]
+    others = [Pool(f"someone else's {title(config)}", objects.selector_of(config), {}) for config in theirs]
+    refuse_shared_nodes(pools, others, {node.name: _labels(node) for node in nodes})
+    if outside := [node.name for node in nodes if not any(pool.selects(_labels(node)) for pool in (*pools, *others))]:
+        task.warn(f"No pool selects {listing(outside)}, so their GPUs will not be offered.")
+    return [(pool, [node for node in nodes if pool.selects(_labels(node))]) for pool in pools]
+
+
+def _disruptions(
+    client: Client, nodes: list[Node], ours: dict[str, Json], wanted: list[Json]
+) -> Iterator[tuple[str, list[str]]]:
+    def driver(configs: Sequence[Json], node: Node) -> object:
+        config = next((item for item in configs if contains(_labels(node), objects.selector_of(item))), {})
+        spec = dig(config, "spec", "driver", default={})
+        return (config["metadata"]["name"], spec.get("version"), spec.get("image")) if spec.get("enable") else None
+
+    before, after = list(ours.values()), [item for item in wanted if item["kind"] == DEVICE_CONFIG.name]
+    yield "reload the amdgpu driver", [node.name for node in nodes if driver(before, node) != driver(after, node)]
+    profiles = (item for item in wanted if item["kind"] == CONFIG_MAP.name and title(item).endswith("-partitions"))
+    if any(client.request("GET", client.path(item)).get("data") != item["data"] for item in profiles):
+        yield "repartition GPUs", [node.name for node in nodes if _PARTITION_LABEL in node.labels]
+
+
+def _install(installer: Installer, settings: Settings, operator: Installed, pin: str, configs: list[Json]) -> None:
+    values: Json = {}
+    if operator.ours:
+        version, installed = _release(operator, pin), installer.find(AMD_OPERATOR)
+        # KMM stays once it is there: a driver that it loaded can only be unloaded by it.
+        bundled = bool(installed and dig(installed.values, "kmm", "enabled"))
+        needed = bundled or objects.needs_kmm(version, settings)
+        bundled = bundled or (needed and not installer.find(KMM))
+        values = objects.chart_values(version, own_kmm=bundled, any_kmm=needed)
+        if installed and installed.version != operator.version:
+            _refuse_upgrade_in_flight(configs)
+        if dig(settings.operator.values, "kmm", "enabled", default=bundled):
+            _install_cert_manager(installer, settings.params["cert_manager_version"])
+    installer.ensure(AMD_OPERATOR, settings.operator, values, pin)
+
+
+def _refuse_upgrade_in_flight(configs: list[Json]) -> None:
+    """The chart's pre-upgrade hook fails on these states, and says only that a Job failed."""
+    for config in configs:
+        states = dig(config, "status", "nodeModuleStatus", default={})
+        if busy := [
+            node for node, state in states.items() if re.search("Started|In-Progress", state.get("status", ""))
+        ]:
+            raise Error(
+                f"The AMD GPU operator cannot be upgraded while {title(config)} has driver work "
+                f"open on {listing(busy)}. "
+                "Let it finish. With the driver off, set its driver.upgradePolicy.enable to false."
+            )
+
+
+def _install_cert_manager(installer: Installer, version: str | None) -> None:
+    request = Request(version and CERT_MANAGER.spell(version))
+    changes = len(installer.task.changes)
+    placed = installer.ensure(CERT_MANAGER, request, {"crds": {"enabled": True}})
+    if len(installer.task.changes) > changes and not installer.task.check:
+        require_ready(
+            installer.client,
+            installer.task,
+            lambda watcher: operator_obstacles(watcher, CERT_MANAGER, placed.namespace),
+            installer.site.timeout,
+        )

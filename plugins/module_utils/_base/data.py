@@ -1,0 +1,39 @@
+"""Nested dictionaries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .task import Json
+
+
+def dig(data: Any, *path: str, default: Any = None) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return default if data is None else data
+
+
+def merged(*layers: Mapping[str, Any] | None) -> Json:
+    """Later layers win. Dictionaries merge at every depth; lists are replaced, as in Helm."""
+    result: Json = {}
+    for layer in layers:
+        for key, value in (layer or {}).items():
+            both = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = merged(result[key], value) if both else value
+    return result
+
+
+def compact(data: Mapping[str, Any]) -> Json:
+    """Without the empty values, which operators drop when they write an object back."""
+    inner = {key: compact(value) if isinstance(value, dict) else value for key, value in data.items()}
+    return {key: value for key, value in inner.items() if value not in (None, "", [], {})}
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Whether everything in `part` is in `whole`. A label selector is such a part of an object's labels."""
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(contains(whole.get(key), value) for key, value in part.items())
+    if isinstance(part, list):
+        return isinstance(whole, list) and len(whole) == len(part) and all(map(contains, whole, part))
+    return bool(whole == part)

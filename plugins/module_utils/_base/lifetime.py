@@ -1,0 +1,47 @@
+"""Stopping cleanly. Ansible's workers outlive a killed ansible-playbook, and would go on holding GPUs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Stop(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def stoppable(watch_parent: bool = True) -> Iterator[None]:
+    """On a signal, or when the parent process is gone, unwind so that clean-up runs, then take the signal's course."""
+    parent, finished = os.getppid(), threading.Event()
+
+    def stop(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise _Stop
+
+    def watch() -> None:
+        while not finished.wait(0.5):
+            if os.getppid() != parent:
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+                return
+
+    previous = {number: signal.signal(number, stop) for number in _SIGNALS}
+    if watch_parent:
+        threading.Thread(target=watch, daemon=True).start()
+    stopped = False
+    try:
+        yield
+    except _Stop:
+        stopped = True
+    finally:
+        finished.set()
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if stopped:
+        signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,98 @@
+"""The Helm provider."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from .._base.data import merged
+from .._base.task import Change, Error, Json, Task
+from .._kube.client import Client
+from .._kube.converge import OWNER, gitops_tool
+from .._kube.kinds import CRD
+from .._kube.lease import exclusively
+from . import releases
+from .components import Component
+from .helm_program import Helm, helm_for
+from .provider import Installed, Site, Wanted, ensure_namespace
+
+_WEBHOOK_SECONDS = 120
+
+
+class HelmProvider:
+    def __init__(self, client: Client, task: Task, site: Site) -> None:
+        self._client, self._task, self._site = client, task, site
+
+    def find(self, component: Component) -> Installed | None:
+        release = releases.find(self._client, component.name)
+        if not release:
+            return None
+        objects = release.objects(self._client)
+        tracker = next(filter(None, (gitops_tool(item) for item in objects.values() if item)), None)
+        missing = [name for name, item in objects.items() if not item]
+        missing += [f"{CRD.name} {kind.crd}" for kind in component.kinds if not self._client.serves(kind)]
+        faults = [f"status {release.status}"] if release.status != "deployed" else []
+        faults += [f"{name} is missing" for name in missing]
+        return Installed(tracker or "gpuready", release.namespace, release.version, release.values, faults)
+
+    def apply(self, wanted: Wanted, installed: Installed | None) -> None:
+        component = wanted.component
+        before = _summary(installed.version, installed.values, installed.faults) if installed else {}
+        if installed and (installed.version, installed.values, installed.faults) == (wanted.version, wanted.values, []):
+            return
+        subject = f"Helm release {wanted.namespace}/{component.release}"
+        after = _summary(wanted.version, wanted.values, [])
+        change = Change("update" if installed else "create", subject, before, after, validated=not self._task.check)
+        if self._task.check:
+            ensure_namespace(self._client, self._task, wanted)
+        else:
+            self._task.progress(f"Installing {component.chart} {wanted.version}")
+            with helm_for(self._client.connection) as helm:
+                repository = self._site.chart_repository or component.repository
+                chart = helm.pull(repository, component.chart, wanted.version)
+                ensure_namespace(self._client, self._task, wanted)
+                with exclusively(self._client, self._task, component.name, wanted.namespace, self._site.timeout):
+                    self._install(helm, chart, wanted)
+        self._task.record(change)
+
+    def _install(self, helm: Helm, chart: str, wanted: Wanted) -> None:
+        component = wanted.component
+        release = releases.find(self._client, component.name)
+        if release and release.status not in ("deployed", "failed"):
+            self._task.warn(f"Helm release {release.name} was left {release.status} by an earlier run. Recovering it.")
+            release.mark_failed(self._client)
+        if not release and releases.exists(self._client, component.release, wanted.namespace):
+            raise Error(
+                f"Helm release {wanted.namespace}/{component.release} is someone else's, and none of its workloads "
+                "exist. Repair it or remove it."
+            )
+        if release and (release.version != wanted.version or not all(map(self._client.serves, component.kinds))):
+            self._apply_crds(helm, chart)
+        arguments = [
+            *("upgrade", "--install", component.release, chart, "--namespace", wanted.namespace),
+            *("--values", "-", "--reset-values", "--labels", f"{OWNER}={component.name}"),
+            f"--timeout={self._site.timeout}s",
+            # Helm 4's server-side apply rejects the nulls and stray fields in vendors' charts.
+            *["--server-side=false"] * (helm.version >= (4,)),
+        ]
+        deadline = time.monotonic() + _WEBHOOK_SECONDS
+        while True:
+            try:
+                helm.run(*arguments, stdin=json.dumps(wanted.values))
+                return
+            except Error as error:
+                # cert-manager's webhook is Ready a little before it can be called.
+                if "failed calling webhook" not in str(error) or time.monotonic() > deadline:
+                    raise Error(f"Cannot install {component.chart} {wanted.version}: {error}") from None
+                time.sleep(2)
+
+    def _apply_crds(self, helm: Helm, chart: str) -> None:
+        """Helm installs the CRDs in a chart's crds/ once, and never updates or restores them."""
+        for crd in helm.own_crds(chart):
+            live = self._client.get(CRD, crd["metadata"]["name"])
+            if not (live and gitops_tool(live)):
+                self._client.apply({key: value for key, value in crd.items() if key != "status"})
+
+
+def _summary(version: str | None, values: Json, faults: list[str]) -> Json:
+    return merged({"version": version, "values": values}, {"faults": faults} if faults else {})

@@ -1,0 +1,79 @@
+"""Finding components by their workloads, since Argo CD and plain manifests leave no Helm release."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from .._base.data import contains
+from .._base.task import Json
+from .._kube.client import Client
+from .._kube.converge import annotations_of, gitops_tool, labels_of
+from .._kube.kinds import DAEMON_SET, DEPLOYMENT, Kind, title
+from .components import BARE_PLUGINS, Component
+
+
+class Workload(NamedTuple):
+    title: str
+    namespace: str
+    labels: dict[str, str]
+    images: tuple[str, ...]
+    helm_release: str | None
+    tracker: str | None
+    # The kind of the object that it belongs to.
+    parent: str | None
+
+    def image(self, pattern: str) -> str | None:
+        return next((name for name in self.images if re.fullmatch(rf"(.*/)?({pattern})([:@].*)?", name)), None)
+
+    def belongs_to(self, component: Component) -> bool:
+        return bool(self.image(component.image)) or contains(self.labels, component.labels)
+
+    def version(self, component: Component) -> str | None:
+        tag = re.search(r":([\w.-]+)(@.*)?$", (self.image(component.image) or "").partition("@")[0])
+        return tag[1] if tag else self.labels.get("app.kubernetes.io/version")
+
+    @property
+    def manager(self) -> str:
+        olm = "OLM" if self.parent == "ClusterServiceVersion" else None
+        return self.tracker or olm or ("Helm" if self.helm_release else "unknown")
+
+
+def parse_workload(item: Json) -> Workload:
+    return Workload(
+        title=title(item),
+        namespace=item["metadata"]["namespace"],
+        labels=labels_of(item),
+        images=tuple(container["image"] for container in item["spec"]["template"]["spec"]["containers"]),
+        helm_release=annotations_of(item).get("meta.helm.sh/release-name"),
+        tracker=gitops_tool(item),
+        parent=next((owner["kind"] for owner in item["metadata"].get("ownerReferences", [])), None),
+    )
+
+
+class Survey:
+    """Lists the cluster's workloads when first asked, and no more than once."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def _list(self, kind: Kind) -> list[Workload]:
+        return [parse_workload(item) for item in self._client.items(kind)]
+
+    @cached_property
+    def _deployments(self) -> list[Workload]:
+        return self._list(DEPLOYMENT)
+
+    @cached_property
+    def _daemon_sets(self) -> list[Workload]:
+        return self._list(DAEMON_SET)
+
+    def find(self, component: Component) -> Workload | None:
+        return next((workload for workload in self._deployments if workload.belongs_to(component)), None) or next(
+            (workload for workload in self._daemon_sets if workload.belongs_to(component)), None
+        )
+
+    def bare_plugin(self, vendor: str) -> Workload | None:
+        """A device plugin that no operator runs. A second one would fight it for the GPUs."""
+        return next((item for item in self._daemon_sets if not item.parent and item.image(BARE_PLUGINS[vendor])), None)

@@ -1,0 +1,94 @@
+"""The cards that we know, by PCI device ID."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._base.task import Error
+from .._base.text import did_you_mean, words
+
+
+class Vendor(NamedTuple):
+    name: str
+    pci_id: str
+    module: str
+    # Allocatable resources that are whole GPUs or parts of one.
+    resources: str
+    # Labels that mark the vendor's nodes where NFD keeps no NodeFeature objects.
+    labels: tuple[str, ...]
+
+
+_FEATURE = "feature.node.kubernetes.io/"
+AMD_GPU_LABEL = f"{_FEATURE}amd-gpu"
+AMD = Vendor("amd", "1002", "amdgpu", r"amd\.com/(gpu|[a-z]px_nps\d)", (AMD_GPU_LABEL, f"{_FEATURE}amd-vgpu"))
+NVIDIA = Vendor(
+    "nvidia",
+    "10de",
+    "nvidia",
+    r"nvidia\.com/(gpu|mig-[\w.+-]+?)(\.shared)?",
+    tuple(f"{_FEATURE}pci-{kind}10de.present" for kind in ("", "0300_", "0302_")),
+)
+VENDORS = {vendor.name: vendor for vendor in (AMD, NVIDIA)}
+
+
+def parse_vendors(given: Iterable[str]) -> list[str]:
+    """The vendors named in `gpuready_vendors`, or all."""
+    names = [word.lower() for word in words(given)]
+    for name in set(names) - {*VENDORS, "both"}:
+        raise Error(f"gpuready_vendors has {name!r}, but takes amd, nvidia or both.{did_you_mean(name, VENDORS)}")
+    return [name for name in VENDORS if name in names or "both" in names or not names]
+
+
+class Card(NamedTuple):
+    model: str
+    pci_ids: tuple[str, ...]
+    # Whether the NodeFeatureRule of every chart that we support labels it amd-gpu.
+    upstream: bool = True
+    # The last release of the operator and exporter that is reported to work with it.
+    last_release: str | None = None
+
+
+AMD_CARDS = (
+    # Upstream's rule lacks Vega 20, and later exporters are reported not to work on it.
+    Card("MI50", ("66a1",), upstream=False, last_release="v1.3.0"),
+    Card("Vega 20", ("66a0", "66a2", "66a3", "66a4", "66a7", "66af"), upstream=False, last_release="v1.3.0"),
+    Card("MI100", ("738c", "738e")),
+    Card("MI210", ("740f",)),
+    Card("MI250X", ("7408", "740c")),
+    Card("MI300A", ("74a0",)),
+    Card("MI300X", ("74a1", "74a9")),
+    Card("MI308X", ("74a2", "74a8")),
+    Card("MI325X", ("74a5",)),
+    Card("MI350P", ("75a8",), upstream=False),
+    Card("MI350X", ("75a0",), upstream=False),
+    Card("MI355X", ("75a3",), upstream=False),
+    # Upstream labels virtual functions amd-vgpu, which the usual selector misses.
+    Card("MI210 VF", ("7410",), upstream=False),
+    Card("MI300X VF", ("74b5", "74bd"), upstream=False),
+    Card("MI308X VF", ("74b6", "74bc"), upstream=False),
+    Card("MI325X VF", ("74b9",), upstream=False),
+    Card("MI350P VF", ("75b8",), upstream=False),
+    Card("MI350X VF", ("75b0",), upstream=False),
+    Card("MI355X VF", ("75b3",), upstream=False),
+    Card("Radeon Pro V620 VF", ("73ae",), upstream=False),
+    Card("Radeon Pro V710 VF", ("7461",), upstream=False),
+    Card("Radeon Pro V520", ("7362",), upstream=False),
+    Card("Radeon Pro V620", ("73a1",)),
+    Card("Radeon Pro V710", ("7460",)),
+    Card("Radeon Pro W6800", ("73a3", "73ab")),
+    Card("Radeon Pro W6900X", ("73a2",)),
+    Card("Radeon Pro W7800", ("745e", "7449"), upstream=False),
+    Card("Radeon Pro W7900", ("7448", "744a", "744b"), upstream=False),
+    Card("Radeon AI Pro R9700", ("7551",), upstream=False),
+    Card("Radeon RX 6800/6900", ("73af", "73bf")),
+    Card("Radeon RX 7900", ("744c",)),
+    Card("Radeon RX 9060", ("7590",), upstream=False),
+    Card("Radeon RX 9070", ("7550",)),
+)
+AMD_BY_ID = {pci_id: card for card in AMD_CARDS for pci_id in card.pci_ids}
+# PCI classes.
+ACCELERATOR = "1200"
+DISPLAY = "03"
+# Console chips of server boards. AMD's other display devices may be cards that we lack, so they are listed.
+AMD_CONSOLES = ("515e", "4752", "5159")

@@ -1,0 +1,37 @@
+"""Which pods hold GPUs."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from .._base.data import dig
+from .._base.task import Json
+from .._kube.client import Client
+from .._kube.converge import labels_of
+from .._kube.kinds import POD
+from .._kube.pods import ACTIVE, name_of
+from .cards import VENDORS
+
+PROBE_RUN = "gpuready.cluster/run"
+_GPU = re.compile("|".join(vendor.resources for vendor in VENDORS.values()))
+
+
+def wants_gpus(spec: Json) -> bool:
+    """Whole GPUs, partitions and time slices all count. So does any DRA claim, since most are for GPUs."""
+    return bool(spec.get("resourceClaims")) or any(
+        _GPU.fullmatch(name) and str(amount) != "0"
+        for container in (*spec.get("initContainers", ()), *spec.get("containers", ()))
+        for name, amount in dig(container, "resources", "limits", default={}).items()
+    )
+
+
+def gpu_pods(client: Client, ignoring: str | None = None) -> dict[str, list[str]]:
+    """Node name to the pods that use its GPUs, or that belong to a running probe other than `ignoring`."""
+    found = defaultdict(list)
+    for pod in client.items(POD, fields=ACTIVE):
+        if wants_gpus(pod["spec"]) or labels_of(pod).get(PROBE_RUN, ignoring) != ignoring:
+            # A pod for which the scheduler is clearing a node has as good a claim as one that runs there.
+            found[pod["spec"].get("nodeName") or pod["status"].get("nominatedNodeName")].append(name_of(pod))
+    found.pop(None, None)
+    return found

@@ -1,0 +1,20 @@
+"""What `cluster_info` says about a node."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from .._base.task import Json
+from .nodes import Node
+
+
+def describe_node(node: Node) -> Json:
+    vendor = node.vendors[0]
+    return {
+        "vendor": vendor.name,
+        "cards": dict(Counter(node.models(vendor))),
+        "allocatable": node.gpus(vendor),
+        "driver_loaded": node.driver_loaded(vendor),
+        "ready": node.ready,
+        "cordoned": node.cordoned,
+    }

@@ -1,0 +1,180 @@
+"""Credentials and sockets. The `kubernetes` package changes its API often, so only this file imports it."""
+
+from __future__ import annotations
+
+import json
+import os
+import ssl
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ansible.module_utils.basic import env_fallback, missing_required_lib
+
+from .._base.task import Error, Json
+
+try:
+    import urllib3
+    import websocket
+    from kubernetes import config as loaders
+    from kubernetes.client import Configuration, rest
+except ImportError:
+    HAS_KUBERNETES = False
+else:
+    HAS_KUBERNETES = True
+
+
+def _option(name: str, kind: str, alias: str = "", **more: Any) -> tuple[str, Json]:
+    variables = [f"K8S_AUTH_{word.upper()}" for word in (alias, name) if word]
+    return name, {"type": kind, "aliases": [alias] if alias else [], "fallback": (env_fallback, variables), **more}
+
+
+CONNECTION_SPEC = dict(
+    [
+        _option("kubeconfig", "path"),
+        _option("context", "str"),
+        _option("host", "str"),
+        _option("api_key", "str", no_log=True),
+        _option("validate_certs", "bool", "verify_ssl"),
+        _option("ca_cert", "path", "ssl_ca_cert"),
+        _option("client_cert", "path", "cert_file"),
+        _option("client_key", "path", "key_file"),
+        _option("proxy", "str"),
+        _option("no_proxy", "str"),
+        _option("impersonate_user", "str"),
+        _option("impersonate_groups", "list", elements="str"),
+    ]
+)
+_OVERRIDES = {
+    "host": "host",
+    "validate_certs": "verify_ssl",
+    "ca_cert": "ssl_ca_cert",
+    "client_cert": "cert_file",
+    "client_key": "key_file",
+    "proxy": "proxy",
+    "no_proxy": "no_proxy",
+}
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+PARALLEL_REQUESTS = 16
+
+
+class Connection:
+    def __init__(self, params: Json) -> None:
+        if not HAS_KUBERNETES:
+            raise Error(missing_required_lib("kubernetes") + " Install it with `pip install -r requirements.txt`.")
+        self._params = params
+        self._config = Configuration()
+        self.default_namespace: Callable[[], str] = lambda: "default"
+        try:
+            self._load()
+        except Exception as error:  # The loaders let anything through. YAML's own text could quote a credential.
+            self.close()
+            reason = error if isinstance(error, (loaders.ConfigException, OSError)) else type(error).__name__
+            raise Error(f"Cannot load the cluster's credentials: {reason}") from None
+        self.host: str = self._config.host.rstrip("/")
+        self._config.connection_pool_maxsize = 2 * PARALLEL_REQUESTS
+        self.pool = rest.RESTClientObject(self._config).pool_manager
+        if not self._config.verify_ssl:
+            urllib3.disable_warnings()
+
+    def _load(self) -> None:
+        params, config = self._params, self._config
+        named = params["kubeconfig"] or os.environ.get("KUBECONFIG")
+        path = named or os.path.expanduser("~/.kube/config")
+        complete = params["host"] and (params["api_key"] or params["client_cert"])
+        if params["kubeconfig"] or params["context"] or (not complete and (named or os.path.exists(path))):
+            if not any(map(os.path.exists, path.split(os.pathsep))):
+                raise OSError(f"the kubeconfig {path} does not exist.")
+            loaders.load_kube_config(path, params["context"], config, persist_config=False)
+            self.default_namespace = lambda: _context_namespace(path, params["context"])
+        elif not complete and "KUBERNETES_SERVICE_HOST" in os.environ:
+            loaders.load_incluster_config(config)
+            self.default_namespace = lambda: (_SERVICE_ACCOUNT / "namespace").read_text().strip()
+        elif not complete:
+            raise OSError("found none. Set KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY.")
+        # The hook that renews a token also resets every other setting, so it gets a copy of its own.
+        self._renewing = Configuration()
+        vars(self._renewing).update(vars(config))
+        for option, attribute in _OVERRIDES.items():
+            if params[option] not in (None, ""):
+                setattr(config, attribute, params[option])
+        for attribute in ("ssl_ca_cert", "cert_file", "key_file"):
+            if getattr(config, attribute):
+                setattr(config, attribute, str(Path(getattr(config, attribute)).resolve(strict=True)))
+
+    def _authorization(self) -> str | None:
+        if self._params["api_key"]:
+            return f"Bearer {self._params['api_key'].strip()}"
+        return next((setting["value"] for setting in self._renewing.auth_settings().values()), None)
+
+    def headers(self) -> urllib3.HTTPHeaderDict:
+        single = {"Authorization": self._authorization(), "Impersonate-User": self._params["impersonate_user"]}
+        headers = urllib3.HTTPHeaderDict({name: value for name, value in single.items() if value})
+        for group in self._params["impersonate_groups"] or ():
+            headers.add("Impersonate-Group", group)
+        return headers
+
+    def open_websocket(self, path: str) -> websocket.WebSocket:
+        config = self._config
+        context = ssl.create_default_context(cafile=config.ssl_ca_cert)
+        if not config.verify_ssl:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if config.cert_file:
+            context.load_cert_chain(config.cert_file, config.key_file)
+        proxy = urlsplit(config.proxy if isinstance(self.pool, urllib3.ProxyManager) else "")
+        try:
+            return websocket.create_connection(
+                self.host.replace("http", "ws", 1) + path,
+                timeout=30,
+                header=[f"{name}: {value}" for name, value in self.headers().iteritems()],
+                subprotocols=["v4.channel.k8s.io"],
+                sslopt={"context": context, "server_hostname": config.tls_server_name},
+                http_proxy_host=proxy.hostname,
+                http_proxy_port=proxy.port,
+                http_proxy_auth=(proxy.username, proxy.password) if proxy.username else None,
+                http_no_proxy=None if proxy.hostname else ["*"],
+            )
+        except websocket.WebSocketBadStatusException as error:
+            raise Error(f"{error.status_code} {(error.resp_body or b'').decode(errors='replace')}") from None
+        except (websocket.WebSocketException, OSError) as error:
+            raise Error(str(error)) from None
+
+    def write_kubeconfig(self, folder: str) -> dict[str, str]:
+        """Give a program this connection. Return its environment, which carries the token so that no file does."""
+        config = self._config
+        cluster = {
+            "server": self.host,
+            "certificate-authority": config.ssl_ca_cert if config.verify_ssl else None,
+            "insecure-skip-tls-verify": not config.verify_ssl,
+            "tls-server-name": config.tls_server_name,
+            "proxy-url": config.proxy if isinstance(self.pool, urllib3.ProxyManager) else None,
+        }
+        user = {
+            "client-certificate": config.cert_file,
+            "client-key": config.key_file,
+            "as": self._params["impersonate_user"],
+            "as-groups": self._params["impersonate_groups"],
+        }
+        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
+            json.dump(
+                {
+                    "clusters": [{"name": "it", "cluster": cluster}],
+                    "users": [{"name": "it", "user": user}],
+                    "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+                    "current-context": "it",
+                },
+                file,
+            )
+        return {"KUBECONFIG": file.name, "HELM_KUBETOKEN": (self._authorization() or "").partition(" ")[2].strip()}
+
+    def close(self) -> None:
+        # The loader writes embedded keys to files and leaves them to `atexit`, which a worker never reaches.
+        loaders.kube_config._cleanup_temp_files()
+
+
+def _context_namespace(path: str, name: str | None) -> str:
+    contexts, current = loaders.list_kube_config_contexts(path)
+    context = next((item for item in contexts if item["name"] == name), current)
+    return context["context"].get("namespace", "default")

@@ -1,0 +1,123 @@
+"""The one function that makes the cluster's objects match ours."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+
+from .._base.data import contains, dig, merged
+from .._base.task import Change, Error, Json, Task
+from .client import ApiError, Client, in_parallel
+from .kinds import Kind, title
+from .watch import Watcher
+
+OWNER = "gpuready.cluster/owner"
+_DIGEST = "gpuready.cluster/digest"
+# Argo CD's default mark is a label that Helm charts set too, so it counts only on an object that is otherwise ours.
+_GITOPS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+}
+_DELETE_SECONDS = 300
+
+
+def labels_of(item: Json) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Json) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def gitops_tool(item: Json) -> str | None:
+    marks = {**labels_of(item), **annotations_of(item)}
+    tool = next((tool for mark, tool in _GITOPS.items() if mark in marks), None)
+    return tool or ("Argo CD" if OWNER in marks and "app.kubernetes.io/instance" in marks else None)
+
+
+def is_ours(item: Json) -> bool:
+    return OWNER in labels_of(item) and not gitops_tool(item)
+
+
+def converge(client: Client, task: Task, owner: str, objects: Sequence[Json], prune: Iterable[Kind] = ()) -> None:
+    """Apply `objects` in order, and remove `owner`'s other objects of the kinds in `prune`.
+
+    The server checks every change before the first is made.
+    """
+    wanted = [_stamped(item, owner) for item in objects]
+    names = set(map(title, wanted))
+    surplus = [item for item in owned(client, owner, prune) if title(item) not in names]
+    plans = in_parallel(lambda item: _plan(client, task, item), wanted)
+    remove(client, task, surplus)
+    for item, change in zip(wanted, plans):
+        if change:
+            if not task.check:
+                client.apply(item)
+            task.record(change)
+
+
+def owned(client: Client, owner: str, kinds: Iterable[Kind]) -> list[Json]:
+    lists = in_parallel(lambda kind: list(client.items(kind, labels=f"{OWNER}={owner}")), kinds)
+    return [item for items in lists for item in items if is_ours(item)]
+
+
+def remove(client: Client, task: Task, objects: Iterable[Json]) -> None:
+    """Delete in order, letting each object's finalizers finish before the next goes."""
+    for item in objects:
+        task.record(Change("delete", title(item), _shown(item), {}))
+        if not task.check:
+            client.delete(item)
+            _await_gone(client, item)
+
+
+def _await_gone(client: Client, item: Json) -> None:
+    kind, metadata = client.kind(item["apiVersion"], item["kind"]), item["metadata"]
+    if kind:
+        with Watcher(client) as watcher:
+            left = watcher.objects(
+                kind, namespace=metadata.get("namespace"), fields=f"metadata.name={metadata['name']}"
+            )
+            if not watcher.until(lambda: not any(left), _DELETE_SECONDS):
+                raise Error(f"{title(item)} is still being deleted. Check that the operator of its finalizer runs.")
+
+
+def _stamped(item: Json, owner: str) -> Json:
+    # The digest shows when a field was taken out of ours, which comparing values cannot.
+    digest = hashlib.sha256(json.dumps(item, sort_keys=True).encode()).hexdigest()[:16]
+    return merged(item, {"metadata": {"labels": {OWNER: owner}, "annotations": {_DIGEST: digest}}})
+
+
+def _plan(client: Client, task: Task, item: Json) -> Change | None:
+    live = client.request("GET", client.path(item))
+    if live and (tool := gitops_tool(live)):
+        task.warn(f"{title(item)} is tracked by {tool}, so it is left as it is.")
+        return None
+    if live and labels_of(live).get(OWNER) != labels_of(item)[OWNER]:
+        raise Error(f"{title(item)} exists and is someone else's. Remove it, or choose another name.")
+    if dig(live, "metadata", "deletionTimestamp"):
+        _await_gone(client, live)
+        live = {}
+    if contains(live, item):
+        return None
+    try:
+        after, validated = client.apply(item, dry_run=True), True
+    except ApiError as error:
+        # Its kind or namespace comes earlier in this run, or the account may only read.
+        if error.status != 404 and not (task.check and error.status == 403):
+            raise
+        after, validated = merged(live, item), False
+    if validated and live and _shown(live) == _shown(after):
+        return None
+    return Change("update" if live else "create", title(item), _shown(live), _shown(after), validated)
+
+
+def _shown(item: Json) -> Json:
+    """The object without what the server keeps for itself."""
+    if not item:
+        return {}
+    annotations = {key: value for key, value in annotations_of(item).items() if key != _DIGEST}
+    metadata = {"name": item["metadata"]["name"], "labels": labels_of(item), "annotations": annotations}
+    return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata}

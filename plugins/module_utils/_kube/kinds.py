@@ -1,0 +1,58 @@
+"""The kinds that we use, with their paths. Knowing them saves a discovery request for each."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from .._base.task import Json
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def crd(self) -> str:
+        return f"{self.plural}.{self.api_version.partition('/')[0]}"
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        scope = ["namespaces", namespace] if self.namespaced and namespace else []
+        parts = [*scope, self.plural, *([name] if name else [])]
+        return "/".join([group_path(self.api_version), *(quote(part, safe="") for part in parts)])
+
+    def new(self, name: str, namespace: str | None = None, /, metadata: Json | None = None, **body: object) -> Json:
+        place = {"namespace": namespace} if self.namespaced and namespace else {}
+        identity = {"name": name, **place, **(metadata or {})}
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": identity, **body}
+
+
+def group_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+def title(item: Json) -> str:
+    metadata = item["metadata"]
+    return f"{item['kind']} " + "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
+
+
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+EVENT = Kind("v1", "Event", "events")
+NAMESPACE = Kind("v1", "Namespace", "namespaces", False)
+NODE = Kind("v1", "Node", "nodes", False)
+POD = Kind("v1", "Pod", "pods")
+SECRET = Kind("v1", "Secret", "secrets")
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
+
+CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
+DEVICE_CONFIG = Kind("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs")
+KMM_MODULE = Kind("kmm.sigs.x-k8s.io/v1beta1", "Module", "modules")
+NODE_FEATURE = Kind("nfd.k8s-sigs.io/v1alpha1", "NodeFeature", "nodefeatures")
+NODE_FEATURE_RULE = Kind("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", False)
+
+KNOWN = {(kind.api_version, kind.name): kind for kind in list(globals().values()) if isinstance(kind, Kind)}

@@ -1,0 +1,74 @@
+"""Reading a pod's state."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._base.data import dig
+from .._base.task import Json
+
+ACTIVE = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class Trouble(NamedTuple):
+    cause: str
+    evidence: str
+    fix: str
+
+
+_IMAGE = ("image-pull", "Check the image's name and tag, the pull secrets, and the node's way to the registry.")
+_START = ("container-start", "Correct what the message names.")
+_WAITING = {
+    "ImagePullBackOff": _IMAGE,
+    "ErrImagePull": _IMAGE,
+    "ErrImageNeverPull": _IMAGE,
+    "InvalidImageName": _IMAGE,
+    "CreateContainerConfigError": _START,
+    "CreateContainerError": _START,
+    "RunContainerError": _START,
+    "CrashLoopBackOff": ("crash-loop", "Read that container's log with `kubectl logs --previous`."),
+}
+
+
+def condition(item: Json, name: str) -> Json:
+    return next((entry for entry in dig(item, "status", "conditions", default=[]) if entry["type"] == name), {})
+
+
+def is_true(item: Json, name: str) -> bool:
+    return condition(item, name).get("status") == "True"
+
+
+def name_of(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def statuses(pod: Json) -> list[Json]:
+    return [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+
+
+def trouble(pod: Json) -> Trouble | None:
+    """Why the pod does not run, where waiting is unlikely to help."""
+    status, name = pod["status"], f"Pod {name_of(pod)}"
+    if condition(pod, "PodScheduled").get("reason") == "Unschedulable":
+        message = condition(pod, "PodScheduled").get("message")
+        return Trouble(
+            "unschedulable", f"{name} cannot be scheduled: {message}", "Make room for it, or tolerate the taint."
+        )
+    if status.get("phase") == "Failed" and status.get("reason"):
+        cause = "evicted" if status["reason"] in ("Evicted", "Preempting") else "unschedulable"
+        evidence = f"{name} ended with {status['reason']}: {status.get('message')}"
+        return Trouble(cause, evidence, "Free on the node what the message names, or ask for less.")
+    for container in statuses(pod):
+        waiting, ended = dig(container, "state", "waiting", default={}), dig(container, "state", "terminated")
+        if waiting.get("reason") in _WAITING:
+            cause, fix = _WAITING[waiting["reason"]]
+            return Trouble(cause, f"{name} is in {waiting['reason']}: {waiting.get('message')}", fix)
+        if ended and ended["exitCode"] and status.get("phase") == "Failed":
+            evidence = f"{name} ended with {ended.get('reason')} (exit {ended['exitCode']}): {ended.get('message', '')}"
+            return Trouble("container-start", evidence.strip()[-1000:], "Correct what the message names.")
+    return None
+
+
+def stuck_init_container(pod: Json) -> str | None:
+    running = (item for item in pod["status"].get("initContainerStatuses", []) if "running" in item["state"])
+    return next((item["name"] for item in running), None)

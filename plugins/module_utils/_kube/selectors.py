@@ -1,0 +1,19 @@
+"""Label selectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._base.data import contains
+from .._base.task import Json
+
+
+def selects(selector: Json, labels: Mapping[str, str]) -> bool:
+    def holds(expression: Json) -> bool:
+        key, operator = expression["key"], expression["operator"]
+        present = labels.get(key) in expression["values"] if expression.get("values") else key in labels
+        return present != (operator in ("NotIn", "DoesNotExist"))
+
+    return contains(labels, selector.get("matchLabels") or {}) and all(
+        map(holds, selector.get("matchExpressions") or ())
+    )

@@ -1,0 +1,131 @@
+"""Running a probe: launch once, play each group's plan, and always give the nodes back."""
+
+from __future__ import annotations
+
+import contextlib
+import resource
+import time
+from collections.abc import Iterator
+
+from .._base.findings import Finding
+from .._base.task import Error, Json, Task
+from .._base.text import listing, plural
+from .._kube.client import connect
+from .jobs import Jobs
+from .launch.base import Launcher, Roster
+from .launch.kubernetes import KubernetesLauncher
+from .launch.local import LocalLauncher
+from .plan import rounds
+from .plan.ledger import Ledger
+from .plan.trials import Outcome, Trial
+from .report import document
+from .session import AgentsLost, Session
+from .settings import Settings
+
+# A round that lost an agent proves nothing, so the group starts again without it.
+_ATTEMPTS = 3
+
+
+@contextlib.contextmanager
+def _launcher(settings: Settings, task: Task) -> Iterator[Launcher]:
+    if settings.params["launcher"] == "local":
+        yield LocalLauncher(settings)
+    else:
+        with connect(settings.params) as client:
+            yield KubernetesLauncher(client, task, settings)
+
+
+class Conductor:
+    def __init__(self, settings: Settings, task: Task) -> None:
+        self._settings, self._task, self._jobs = settings, task, Jobs(settings)
+        known = [Finding(**{**item, "nodes": tuple(item["nodes"])}) for item in settings.params["known_findings"]]
+        self._roster = Roster(findings=known)
+        self._ledgers: dict[str, Ledger] = {}
+        self._rounds: list[Json] = []
+
+    def run(self) -> Json:
+        started = time.time()
+        allow_many_files()
+        with contextlib.ExitStack() as stack:
+            launcher = None
+            try:
+                launcher = stack.enter_context(_launcher(self._settings, self._task))
+                self._probe(launcher)
+            except Error as error:
+                self._roster.problem([], "probe-error", str(error), "Correct what the message names, and probe again.")
+            report = document.build(
+                self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started
+            )
+            try:
+                if launcher:
+                    launcher.act(report)
+            except Error as error:
+                raise Error(f"The probe ended, but its nodes could not be marked. {error}", report=report) from None
+        return report
+
+    def _probe(self, launcher: Launcher) -> None:
+        roster, session = self._roster, None
+        try:
+            launcher.select(roster)
+            if not roster.available():
+                return
+            self._task.progress(f"Starting agents on {plural(len(roster.available()), 'node')}")
+            session = Session(launcher.start(roster), self._jobs)
+            session.greet(self._settings.params["start_timeout"])
+            self._note_lost(launcher, session, "agent-start")
+            for group in dict.fromkeys(target.group for target in roster.available()):
+                self._probe_group(launcher, session, group)
+        finally:
+            launcher.stop(agents_ended=bool(session and session.close()))
+
+    def _probe_group(self, launcher: Launcher, session: Session, group: str) -> None:
+        for _ in range(_ATTEMPTS):
+            targets = [target for target in self._roster.available() if target.group == group]
+            ledger = self._ledgers[group] = Ledger(targets, self._settings.policy)
+            plan = rounds.probe(ledger)
+            try:
+                trials = next(plan)
+                while True:
+                    trials = plan.send(self._round(session, trials))
+            except StopIteration:
+                return
+            except AgentsLost:
+                self._note_lost(launcher, session, "agent-lost")
+                del self._ledgers[group]
+
+    def _round(self, session: Session, trials: list[Trial]) -> list[Outcome]:
+        start = time.monotonic()
+        outcomes = session.run(trials)
+        seconds, purpose = time.monotonic() - start, listing(dict.fromkeys(trial.purpose for trial in trials))
+        failed = ["+".join(outcome.trial.nodes[:3]) for outcome in outcomes if not outcome.ok]
+        nodes = dict.fromkeys(node for trial in trials for node in trial.nodes)
+        self._rounds.append(
+            {
+                "purpose": purpose,
+                "nodes": len(nodes),
+                "trials": len(trials),
+                "failed": len(failed),
+                "seconds": round(seconds, 2),
+            }
+        )
+        who = " and ".join(nodes) if len(nodes) < 3 else plural(len(nodes), "node")
+        told = f"failed on {listing(failed, 4)}" if failed else "done"
+        self._task.progress(f"Round {len(self._rounds)}, {purpose} ({who}): {told} in {seconds:.1f} s")
+        return outcomes
+
+    def _note_lost(self, launcher: Launcher, session: Session, cause: str) -> None:
+        fixes = {
+            "agent-start": "Check that ddp_probe_python has torch 2.3 or newer there.",
+            "agent-lost": "Probe again. If it recurs, look for preemption, or a lack of memory on the node.",
+        }
+        for target in self._roster.available():
+            if target.name in session.lost:
+                evidence = f"{session.lost[target.name]} {launcher.why_lost(target.name)}".strip()
+                self._roster.problem([target.name], cause, evidence[-1500:], fixes[cause])
+
+
+def allow_many_files() -> None:
+    """Each agent takes one or two, and the usual soft limit is 1,024."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (65536 if hard == resource.RLIM_INFINITY else hard, hard))

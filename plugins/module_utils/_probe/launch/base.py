@@ -1,0 +1,78 @@
+"""What a launcher does. It only starts agents and hands back their pipes, so control never crosses the fabric."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ..._base.findings import Finding
+from ..._base.task import Json
+from ..plan.ledger import Target
+from ..session import Link
+
+
+@dataclass
+class Roster:
+    """The selected nodes, and why any of them is not being tested."""
+
+    targets: dict[str, Target] = field(default_factory=dict)
+    # In use or out of service. That is nobody's fault, and makes the verdict `partial`.
+    skipped: dict[str, str] = field(default_factory=dict)
+    # Known to be broken before anything ran.
+    findings: list[Finding] = field(default_factory=list)
+    # What kept the probe itself from running. That blames nobody, and makes the verdict `inconclusive`.
+    problems: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def available(self) -> list[Target]:
+        out = {*self.skipped, *(node for item in (*self.findings, *self.problems) for node in item.nodes)}
+        return [target for name, target in self.targets.items() if name not in out]
+
+    def problem(self, nodes: Sequence[str], cause: str, evidence: str, fix: str) -> None:
+        self.problems.append(Finding("node" if nodes else "cluster", tuple(nodes), cause, evidence, fix))
+
+
+class Launcher(Protocol):
+    def select(self, roster: Roster) -> None: ...
+
+    def start(self, roster: Roster) -> dict[str, Link]:
+        """Start an agent on each available node. One that does not start goes into the roster's problems."""
+
+    def why_lost(self, node: str) -> str: ...
+
+    def stop(self, agents_ended: bool) -> None: ...
+
+    def act(self, report: Json) -> None:
+        """Label, quarantine or release nodes, where the user asked for that."""
+
+
+class Process:
+    """A channel to a program's input and output."""
+
+    def __init__(self, argv: Sequence[str], env: dict[str, str] | None = None) -> None:
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
+        self._input, self._output = (
+            stream.fileno() for stream in (self._process.stdin, self._process.stdout) if stream
+        )
+
+    def fileno(self) -> int:
+        return self._output
+
+    def receive(self) -> bytes | None:
+        return os.read(self._output, 1 << 16) or None
+
+    def send(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._input, data) :]
+
+    def close(self) -> None:
+        with self._process:
+            self._process.terminate()
+            try:
+                self._process.wait(5)
+            except subprocess.TimeoutExpired:
+                self._process.kill()

@@ -1,0 +1,93 @@
+"""Which nodes and links carry an all-reduce at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from ..._base.text import listing
+from .causes import Diagnosis, diagnose
+from .isolation import Isolation
+from .ledger import Ledger
+from .rails import blame_node
+from .trials import Outcome, Plan, neighbours, outwards, round_robin, together
+
+
+def pairs(ledger: Ledger) -> Plan[None]:
+    classes = ledger.like_hardware(ledger.open_nodes(), same_speed=True)
+    nodes = [node for like in classes for node in like]
+    if len(nodes) < 2:
+        return
+    isolation = Isolation(nodes, ledger.measure)
+    first = [pair for like in classes for pair in neighbours(like)]
+    yield from isolation.run(round_robin(nodes) if ledger.policy.all_pairs else [first])
+    if not isolation.good:
+        yield from _nothing_passes(ledger, nodes)
+        return
+
+    def blame(node: str) -> Plan[None]:
+        failures = isolation.against(node)
+        partners = [other for outcome in failures for other in outcome.trial.nodes if other != node]
+        cause, evidence, fix = diagnose(failures, "node-unreachable")
+        evidence += f" {listing(partners, 2)} pass with other nodes."
+        yield from blame_node(ledger, node, partners[0], Diagnosis(cause, evidence, fix))
+
+    for node in isolation.undecided():
+        ledger.conclude(
+            "suspect", "node", [node], *diagnose(list(isolation.failures[node].values()), "node-unreachable")
+        )
+    yield from together(map(blame, isolation.bad()))
+
+
+def _nothing_passes(ledger: Ledger, nodes: Sequence[str]) -> Plan[None]:
+    if len(nodes) > 2:
+        cause, evidence, fix = diagnose(ledger.pairs, "fabric-down")
+        evidence = f"None of {len(ledger.pairs)} pairs passed. {evidence}"
+        ledger.conclude("suspect", "cluster", nodes, cause, evidence, fix)
+    else:
+        yield from explain_pair(ledger, ledger.pairs[0], nodes)
+
+
+def links(ledger: Ledger) -> Plan[None]:
+    """Explain each failed pair whose nodes both passed with others."""
+    nodes = ledger.open_nodes()
+    failed = {frozenset(outcome.trial.nodes): outcome for outcome in ledger.pairs if not outcome.ok}
+    alive = set(nodes)
+    yield from together(explain_pair(ledger, outcome, nodes) for pair, outcome in failed.items() if pair <= alive)
+
+
+def explain_pair(ledger: Ledger, first: Outcome, nodes: Sequence[str]) -> Plan[None]:
+    """Try a failed pair again, then each of its nodes with others: one may have broken since it last passed."""
+    ends = first.trial.nodes
+    if frozenset(ends) in ledger.explained or any(ledger.states.get(end) == "faulty" for end in ends):
+        return
+    ledger.explained.add(frozenset(ends))
+    again = yield from ledger.measure_pair(ends[0], ends[1], "trying a pair again")
+    if again.ok:
+        diagnosis = diagnose([first], "link-down")
+        if first.failure == "wrong":
+            ledger.conclude(
+                "suspect", "link", ends, *diagnosis._replace(evidence=f"{diagnosis.evidence} It did not recur.")
+            )
+        else:
+            ledger.hint("link", ends, "transient-failure", f"{diagnosis.evidence} The pair then passed.")
+        return
+    cleared = []
+    for end in ends:
+        failures, partners = [], list(islice(_others(ledger, nodes, end, ends), 2))
+        for partner in partners:
+            outcome = yield from ledger.measure_pair(partner, end, "new partners")
+            if outcome.ok:
+                cleared.append(end)
+                break
+            failures.append(outcome)
+        if len(failures) == 2 and (yield from ledger.measure_pair(partners[0], partners[1], "new partners")).ok:
+            yield from blame_node(ledger, end, partners[0], diagnose(failures, "node-unreachable"))
+    if not any(ledger.states.get(end) == "faulty" for end in ends):
+        cause = "link-down" if len(cleared) == 2 else "pair-unreachable"
+        ledger.conclude("suspect", "link", ends, *diagnose([first, again], cause))
+
+
+def _others(ledger: Ledger, nodes: Sequence[str], node: str, ends: Sequence[str]) -> Iterator[str]:
+    around = outwards(nodes, nodes.index(node))
+    return (other for other in around if other not in ends and ledger.states.get(other) != "faulty")

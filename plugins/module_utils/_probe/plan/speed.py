@@ -1,0 +1,195 @@
+"""Which nodes and links are slow, among nodes that should be equally fast."""
+
+from __future__ import annotations
+
+import statistics
+from bisect import bisect
+from collections.abc import Sequence
+
+from ..._base.text import listing
+from ..method import METHODS
+from .causes import FIXES, Diagnosis
+from .ledger import Ledger
+from .rails import blame_node
+from .trials import Outcome, Plan, neighbours, outwards, spread, together
+
+# A fabric counts as quiet while one pair for each this many nodes is at work.
+_NODES_PER_QUIET_PAIR = 64
+_WIDEST_MARGIN = 0.5
+_PARTNERS_TRIED = 4
+
+
+def judge(ledger: Ledger) -> Plan[None]:
+    for like in ledger.like_hardware(ledger.open_nodes(), same_speed=True):
+        if len(like) > 1:
+            yield from _measure_all(ledger, like)
+            if outcomes := _measured(ledger, like):
+                yield from _Judge(ledger, like, outcomes).run()
+
+
+def _measured(ledger: Ledger, like: Sequence[str]) -> list[Outcome]:
+    members = set(like)
+    return [outcome for outcome in ledger.pairs if outcome.ok and members.issuperset(outcome.trial.nodes)]
+
+
+def _measure_all(ledger: Ledger, like: Sequence[str]) -> Plan[None]:
+    """Measure each node with a like one, and make sure that a healthy majority has shown one healthy pair."""
+    known = _measured(ledger, like)
+    covered = {node for outcome in known for node in outcome.trial.nodes}
+    lacking = [node for node in like if node not in covered]
+    wanted = (
+        neighbours(lacking) + [(next(n for n in like if n != lacking[-1]), lacking[-1])] * (len(lacking) % 2)
+        if lacking
+        else []
+    )
+    yield from together(ledger.measure_pair(*pair, "pairs") for pair in wanted)
+    # Disjoint pairs of an odd number of nodes can each hold one slow node, and so all look alike. The node left over is
+    # healthy then, and so is one end of any pair.
+    first = [outcome.trial.nodes for outcome in ledger.pairs if outcome.trial.purpose == "pairs"]
+    tried, paired = {frozenset(o.trial.nodes) for o in ledger.pairs}, {node for pair in first for node in pair}
+    spares = [node for node in like if node not in paired] or lacking[-1:] * (len(lacking) % 2)
+    for spare in spares:
+        apart = [outcome.trial.nodes for outcome in _measured(ledger, like) if outcome.trial.purpose == "pairs"]
+        options = ([end for end in pair if frozenset((end, spare)) not in tried] for pair in apart if spare not in pair)
+        for end in min(options, key=len, default=[]):
+            yield from ledger.measure_pair(end, spare, "the node left over")
+
+
+class _Judge:
+    def __init__(self, ledger: Ledger, like: Sequence[str], outcomes: list[Outcome]) -> None:
+        self._ledger, self._like, self._outcomes = ledger, like, outcomes
+        self._place = {node: index for index, node in enumerate(like)}
+        # The best pair is the yardstick, since a minority of slow nodes can be in nearly every pair.
+        best = max(outcome.busbw for outcome in outcomes)
+        peers = [outcome for outcome in outcomes if outcome.busbw >= 0.75 * best]
+        noise = max(spread([peer.busbw for peer in peers]), statistics.median(peer.jitter for peer in peers))
+        self._share = 1 - min(max(METHODS[ledger.policy.backend].margin, 5 * noise), _WIDEST_MARGIN)
+        self._floor = self._pair_floor()
+        self._best = best
+        self._threshold = max(self._share * best, self._floor)
+        fast = [outcome for outcome in outcomes if outcome.busbw >= self._threshold]
+        self._fast_pairs = sorted(fast, key=lambda outcome: self._place[outcome.trial.nodes[0]])
+        self._pair_places = [self._place[outcome.trial.nodes[0]] for outcome in self._fast_pairs]
+        self._fast = {node for outcome in fast for node in outcome.trial.nodes}
+        self._partners = sorted(map(self._place.__getitem__, self._fast))
+        self._examined: set[str] = set()
+        self._slow: dict[str, tuple[str, str]] = {}
+
+    def _pair_floor(self) -> float:
+        policy = self._ledger.policy
+        before = [policy.baseline["nodes"].get(node) for node in self._like] if policy.baseline else []
+        earlier = statistics.median(filter(None, before)) if any(before) else 0
+        return max(policy.min_pair_busbw or 0, self._share * earlier)
+
+    def run(self) -> Plan[None]:
+        ledger = self._ledger
+        if len(self._outcomes) > 1 or self._floor:
+            ledger.speed_judged.update(node for outcome in self._outcomes for node in outcome.trial.nodes)
+        if not self._fast_pairs:
+            yield from self._all_below_floor()
+            return
+        slow = {
+            frozenset(outcome.trial.nodes): outcome for outcome in self._outcomes if outcome.busbw < self._threshold
+        }
+        width = max(1, len(ledger.targets) // _NODES_PER_QUIET_PAIR)
+        yield from together(map(self._look_into, slow.values()), width)
+        if 2 * len(self._slow) > len(self._like):
+            evidence = (
+                f"Most like nodes are slow beside {listing(sorted(self._fast), 4)}. "
+                f"{next(iter(self._slow.values()))[1]}"
+            )
+            ledger.conclude("suspect", "cluster", self._slow, "uneven-speed", evidence)
+            return
+        blames = (
+            blame_node(ledger, node, partner, Diagnosis("slow-node", evidence, FIXES["slow-node"]), self._share)
+            for node, (partner, evidence) in self._slow.items()
+        )
+        yield from together(blames, width)
+
+    def _all_below_floor(self) -> Plan[None]:
+        """Side by side, pairs may have slowed each other. The best one gets the fabric to itself."""
+        one, other = max(self._outcomes, key=lambda outcome: outcome.busbw).trial.nodes
+        again = yield from self._quietly(one, other)
+        if again.ok and again.busbw >= self._floor:
+            yield from _Judge(self._ledger, self._like, [*self._outcomes, again]).run()
+        else:
+            evidence = (
+                f"The best pair reached {self._best:.3g} GB/s, and no more alone. The floor is {self._floor:.3g}."
+            )
+            self._ledger.conclude(
+                "suspect", "cluster" if len(self._like) > 2 else "link", self._like, "below-floor", evidence
+            )
+
+    def _quietly(self, one: str, other: str) -> Plan[Outcome]:
+        return self._ledger.measure_pair(one, other, "measuring again, alone")
+
+    def _reference(self, node: str) -> Plan[float]:
+        """What a fast pair nearby reaches just now, or 0. It tells a slow node from a slow moment."""
+        nearest = next(outwards(self._fast_pairs, bisect(self._pair_places, self._place[node])))
+        outcome = yield from self._quietly(*nearest.trial.nodes)
+        return outcome.busbw if outcome.ok else 0
+
+    def _short_of(self, speed: float, reference: float) -> bool:
+        return speed < self._share * reference or speed < self._floor <= reference
+
+    def _look_into(self, first: Outcome) -> Plan[None]:
+        ends = first.trial.nodes
+        if any(end in self._slow for end in ends) and all(end in self._fast or end in self._slow for end in ends):
+            return
+        again = yield from self._quietly(*ends)
+        if again.ok and again.busbw >= self._threshold:
+            self._fast.update(ends)
+            return
+        for end in ends:
+            if end not in self._fast and end not in self._examined:
+                self._examined.add(end)
+                yield from self._examine(end)
+        if again.ok and self._fast.issuperset(ends):
+            yield from self._slow_link(first, again)
+
+    def _slow_link(self, *slow: Outcome) -> Plan[None]:
+        ends = slow[0].trial.nodes
+        reference = yield from self._reference(ends[0])
+        last = yield from self._quietly(*ends)
+        speeds = [outcome.busbw for outcome in (*slow, last) if outcome.ok]
+        if self._short_of(max(speeds), reference):
+            evidence = (
+                f"The pair reached {listing(f'{speed:.3g}' for speed in speeds)} GB/s; another reached {reference:.3g}."
+            )
+            self._ledger.conclude("suspect", "link", ends, "slow-link", evidence)
+
+    def _examine(self, node: str) -> Plan[None]:
+        """A node is slow if it is so with two fast partners, while a fast pair stays fast before and after."""
+        speeds: dict[str, float] = {}
+        references: list[float] = []
+        slow_ones: list[Outcome] = []
+        nearby = outwards(self._partners, bisect(self._partners, self._place[node]))
+        for place, _ in zip(nearby, range(_PARTNERS_TRIED)):
+            outcome = yield from self._quietly(self._like[place], node)
+            if not outcome.ok:
+                continue
+            if outcome.busbw >= self._threshold:
+                self._fast.add(node)
+                for slow in slow_ones:
+                    yield from self._slow_link(slow)
+                return
+            slow_ones.append(outcome)
+            speeds[self._like[place]] = outcome.busbw
+            references.append((yield from self._reference(node)))
+            if len(speeds) > 1 and self._short_of(max(speeds.values()), min(references[-2:])):
+                told = " and ".join(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items())
+                self._slow[node] = (
+                    next(iter(speeds)),
+                    f"{node} reached {told}. Pairs without it reach {min(references[-2:]):.3g}.",
+                )
+                return
+        self._undecided(node, speeds, references)
+
+    def _undecided(self, node: str, speeds: dict[str, float], references: list[float]) -> None:
+        told = listing(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items()) or "nothing"
+        if len(speeds) > 1 and not self._short_of(max(speeds.values()), max(references)):
+            self._ledger.speed_judged.discard(node)
+            self._ledger.hint("node", [node], "speed-unsteady", f"It reached {told}, but other pairs slowed down too.")
+        else:
+            evidence = f"It reached {told}, where the best pair reached {self._best:.3g}. That could not be confirmed."
+            self._ledger.conclude("suspect", "node", [node], "slow-node", evidence)

@@ -1,0 +1,42 @@
+"""Holding each node to the transport that it offers, by NCCL's own log."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ..._base.text import listing
+from ..._logs.transports import NETWORKS, Transports
+from .ledger import Ledger, active_ports
+
+
+def judge(ledger: Ledger) -> None:
+    outcomes = [outcome for outcome in (*ledger.pairs, ledger.final) if outcome and outcome.ok]
+    # The last trial that a node passed with all its GPUs.
+    latest = {node: outcome for outcome in outcomes for node in outcome.trial.nodes}
+    ranks = defaultdict(list)
+    for outcome in {id(outcome): outcome for outcome in latest.values()}.values():
+        for rank in outcome.ranks:
+            if latest[rank["node"]] is outcome:
+                ranks[rank["node"]].append(rank)
+    lacking: dict[str, dict[str, str]] = {"socket-fallback": {}, "no-gpudirect": {}}
+    offering = []
+    for node, own in ranks.items():
+        seen = {rank["gpu"]: Transports.of(rank.get("log", ())) for rank in own}
+        facts = ledger.facts[node]
+        facts["transports"] = {str(gpu): found.as_json() for gpu, found in seen.items()}
+        crossed = {gpu: found for gpu, found in seen.items() if found.names() & NETWORKS}
+        if crossed and (ledger.targets[node].offers_rdma or active_ports(facts)):
+            offering.append(node)
+            if sockets := [str(gpu) for gpu, found in crossed.items() if "sockets" in found.names()]:
+                lacking["socket-fallback"][node] = (
+                    f"The node offers RDMA, but NCCL used sockets for GPU {listing(sockets)}."
+                )
+            elif staged := [str(gpu) for gpu, found in crossed.items() if not found.gpudirect]:
+                lacking["no-gpudirect"][node] = f"RDMA for GPU {listing(staged)} went through host memory."
+    for cause, nodes in lacking.items():
+        # One node on sockets can force its peers onto them, so only a minority is to blame.
+        if 2 * len(nodes) >= len(offering) and nodes:
+            ledger.conclude("suspect", "cluster", nodes, cause, next(iter(nodes.values())))
+        else:
+            for node, evidence in nodes.items():
+                ledger.conclude("faulty", "nic", [node], cause, evidence)

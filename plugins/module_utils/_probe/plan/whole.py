@@ -1,0 +1,82 @@
+"""The last round, on all nodes that passed, and the search for the link that breaks it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..method import METHODS
+from .causes import diagnose
+from .ledger import Ledger
+from .reach import explain_pair
+from .trials import Outcome, Plan, attempt, round_robin, together
+
+_BLOCKS = 8
+# Each costs a few step timeouts. This many bad links are one fault of the fabric.
+_SEARCHES = 4
+
+
+def prove(ledger: Ledger) -> Plan[None]:
+    unexplained = None
+    for searches_left in range(_SEARCHES, -1, -1):
+        nodes = ledger.open_nodes()
+        if not nodes:
+            return
+        outcome = yield from attempt(ledger.trial("full", nodes, "sweep and DDP step"))
+        if outcome.ok:
+            if unexplained:
+                evidence = f"{diagnose([unexplained], 'fabric-down').evidence} The round then passed."
+                ledger.hint("cluster", [], "transient-failure", evidence)
+            yield from _against_floor(ledger, outcome)
+            return
+        if unexplained or not searches_left:
+            break
+        yield from _narrow(ledger, nodes, nodes)
+        if len(ledger.open_nodes()) == len(nodes):
+            if outcome.failure == "wrong":
+                break
+            unexplained = outcome
+    cause, evidence, fix = diagnose([outcome], "fabric-down")
+    ledger.conclude("suspect", "cluster", nodes, cause, f"Pairs pass, but all nodes together do not. {evidence}", fix)
+
+
+def _narrow(ledger: Ledger, failing: Sequence[str], everyone: Sequence[str]) -> Plan[None]:
+    """Cut the nodes into blocks, try every two blocks together, and go on inside those that fail.
+
+    Blocks keep the nodes' order, so two that were neighbours in the failing ring are so again.
+    """
+    count = min(len(failing), _BLOCKS)
+    blocks = [failing[len(failing) * index // count : len(failing) * (index + 1) // count] for index in range(count)]
+    for pairs in filter(None, round_robin(blocks)):
+        outcomes = yield [ledger.trial("reach", [*one, *other], "narrowing down") for one, other in pairs]
+        if failed := [outcome for outcome in outcomes if not outcome.ok]:
+            ledger.pairs += [outcome for outcome in failed if len(outcome.trial.nodes) == 2]
+            yield from together(
+                explain_pair(ledger, outcome, everyone)
+                if len(outcome.trial.nodes) == 2
+                else _narrow(ledger, outcome.trial.nodes, everyone)
+                for outcome in failed
+            )
+            return
+
+
+def peak(outcome: Outcome) -> float:
+    return max(row["busbw"] for row in outcome.table()["all_reduce"])
+
+
+def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:
+    policy, nodes = ledger.policy, outcome.trial.nodes
+    earlier = policy.baseline.get("peaks", {}).get(frozenset(nodes), 0)
+    floor = max(policy.min_busbw or 0, (1 - METHODS[policy.backend].margin) * earlier) if len(outcome.ranks) > 1 else 0
+    ledger.final = outcome
+    if floor:
+        ledger.speed_judged.update(nodes)
+    if peak(outcome) < floor:
+        again = yield from attempt(outcome.trial._replace(purpose="measuring again"))
+        if again.ok and peak(again) >= floor:
+            ledger.final = again
+        else:
+            second = f"{peak(again):.3g}" if again.ok else "nothing"
+            evidence = (
+                f"All nodes together peaked at {peak(outcome):.3g} GB/s, then {second}. The floor is {floor:.3g}."
+            )
+            ledger.conclude("suspect", "cluster", nodes, "below-floor", evidence)

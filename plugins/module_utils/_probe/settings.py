@@ -1,0 +1,110 @@
+"""The `ddp_probe` options, checked before anything starts."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+
+from ansible.module_utils.common.text.formatters import human_to_bytes
+
+from .._base.pools import label_value
+from .._base.task import Error, Json
+from .._base.text import did_you_mean, require_name, words
+from .._inventory.cards import parse_vendors
+from .method import COLLECTIVES, GIB, KIB
+from .plan.causes import WAIVABLE
+from .plan.ledger import Policy
+from .report import baseline, rules
+
+MOST_NODES = 8192
+# Option, lowest, highest.
+_RANGES = (
+    ("step_timeout", 1, 3600),
+    ("start_timeout", 1, 86400),
+    ("cpu_ranks", 1, 64),
+    ("quarantine_limit", 0, MOST_NODES),
+    ("min_busbw", 0, math.inf),
+    ("min_pair_busbw", 0, math.inf),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: Policy
+    nodes: list[str]
+    collectives: list[str]
+    max_bytes: int | None
+    step_timeout: float
+    env: dict[str, str]
+    rules: list[rules.Rule]
+    params: Json
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The agent's files, by name."""
+        return {
+            name.partition("/")[2]: text for name, text in self.params["files"].items() if name.startswith("<probe>/")
+        }
+
+
+def _chosen(option: str, given: list[str], known: list[str]) -> list[str]:
+    spellings = {re.sub("[-_]", "", name): name for name in known}
+    for word in words(given):
+        if re.sub("[-_]", "", word.lower()) not in spellings:
+            raise Error(f"ddp_probe_{option} has {word!r}, but takes {', '.join(known)}.{did_you_mean(word, known)}")
+    return [spellings[re.sub("[-_]", "", word.lower())] for word in words(given)]
+
+
+def _size(text: str | None) -> int | None:
+    if text is None:
+        return None
+    try:
+        size = human_to_bytes(re.sub("I?B?$", "", text.strip().upper(), count=1))
+    except ValueError:
+        size = 0
+    if not KIB <= size <= 64 * GIB:
+        raise Error(f"ddp_probe_max_bytes is {text!r}, but must be a size from 1K to 64G.")
+    return size
+
+
+def parse(params: Json) -> Settings:
+    for option, lowest, highest in _RANGES:
+        if params[option] is not None and not lowest <= params[option] <= highest:
+            raise Error(f"ddp_probe_{option} is {params[option]}, but must be from {lowest} to {highest}.")
+    nodes = words(params["nodes"])
+    if len(nodes) > MOST_NODES:
+        raise Error(f"ddp_probe_nodes has {len(nodes)} names; the limit is {MOST_NODES}.")
+    for name in nodes:
+        if not re.fullmatch(r"\w[\w.:-]{0,252}", name, re.ASCII):
+            raise Error(f"ddp_probe_nodes has {name!r}, which is not a node's name.")
+    for name in params["env"]:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise Error(f"ddp_probe_env has {name!r}, which is not the name of an environment variable.")
+    if params["namespace"]:
+        require_name("ddp_probe_namespace", params["namespace"])
+    if params["launcher"] == "local" and (params["label_nodes"] or params["quarantine"]):
+        raise Error("The local launcher has no nodes to label or quarantine.")
+    parse_vendors(params["vendors"])
+    path = params["baseline_file"]
+    policy = Policy(
+        backend=params["backend"],
+        cpu_ranks=params["cpu_ranks"] if params["backend"] == "gloo" else 1,
+        all_pairs=params["all_pairs"],
+        min_busbw=params["min_busbw"],
+        min_pair_busbw=params["min_pair_busbw"],
+        waived=frozenset(_chosen("waive", params["waive"], list(WAIVABLE))),
+        baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else {},
+    )
+    return Settings(
+        policy=policy,
+        nodes=nodes,
+        collectives=list(
+            dict.fromkeys(["all_reduce", *_chosen("collectives", params["collectives"], list(COLLECTIVES))])
+        ),
+        max_bytes=_size(params["max_bytes"]),
+        step_timeout=params["step_timeout"],
+        env={name: label_value(value) for name, value in params["env"].items()},
+        rules=rules.parse(params["rules"]),
+        params=params,
+    )

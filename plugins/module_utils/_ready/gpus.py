@@ -1,0 +1,55 @@
+"""Ready means usable: the operands run on a node, and all its GPUs are allocatable."""
+
+from __future__ import annotations
+
+from .._base.findings import Finding
+from .._base.task import Json
+from .._base.text import plural
+from .._inventory.cards import Vendor
+from .._inventory.nodes import Node
+from .._kube import pods
+from .obstacles import Obstacle
+from .workloads import DaemonSets
+
+# A kubelet reports a device plugin's resources within about ten seconds.
+_ADVERTISE_SECONDS = 60
+
+
+def node_obstacle(node: Node, vendor: Vendor, operands: DaemonSets, manages_driver: bool) -> Obstacle | None:
+    obstacle = operands.obstacle(node)
+    if node.driver_loaded(vendor) is False and not manages_driver and (obstacle or not node.gpus(vendor)):
+        return _no_driver(node, vendor, operands.on(node))
+    return obstacle or _too_few(node, vendor)
+
+
+def _no_driver(node: Node, vendor: Vendor, operand_pods: list[Json]) -> Obstacle:
+    evidence = f"The {vendor.module} module is not loaded on {node.name}."
+    fix = f"Install the driver on {node.name}, or let the operator do it with {vendor.name}_gpu_driver_enabled: true."
+    for pod in operand_pods:
+        if init := pods.stuck_init_container(pod):
+            evidence += f" Pod {pods.name_of(pod)} is waiting in init container {init}."
+            return Obstacle(node.name, "driver-missing", evidence, fix, patience=5)
+    # NFD rescans once a minute, so without a pod that waits for the driver its word may be stale.
+    return Obstacle(node.name, "driver-missing", evidence, fix, patience=70)
+
+
+def _too_few(node: Node, vendor: Vendor) -> Obstacle | None:
+    cards, allocatable = len(node.cards(vendor)), node.gpus(vendor)
+    if allocatable >= max(cards, node.advertised(vendor), 1):
+        return None
+    return Obstacle(
+        node.name,
+        "gpus-missing",
+        f"{node.name} has {plural(max(cards, node.advertised(vendor)), 'GPU')}, but {allocatable} allocatable.",
+        "Read the device plugin's log there, and look for the card in `dmesg`.",
+        patience=_ADVERTISE_SECONDS,
+    )
+
+
+def standing_fault(node: Node) -> Finding | None:
+    """What the Node object alone shows to be wrong with its GPUs."""
+    vendor = node.vendors[0]
+    obstacle = _too_few(node, vendor)
+    if obstacle and node.driver_loaded(vendor) is False:
+        obstacle = _no_driver(node, vendor, [])
+    return obstacle.finding() if obstacle else None

@@ -1,0 +1,216 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ddp_probe
+short_description: Prove that distributed training works, or name the node, GPU or link at fault
+description:
+  - Starts one agent on each idle node. Checks each node, runs all-reduces inside nodes and between pairs, then a size
+    sweep and a DDP step on all nodes that passed. It removes what it created.
+  - Writes C(ddp_probe.json), C(ddp_probe.html) and C(ddp_probe.xml) (JUnit) on the controller.
+  - It changes nothing unless asked to label or quarantine. With C(--check) it checks its options and is skipped.
+extends_documentation_fragment:
+  - gpuready.cluster.options
+  - gpuready.cluster.options.connection
+  - gpuready.cluster.options.files
+options:
+  launcher:
+    description: How the agents are started. V(local) runs them on this machine.
+    type: str
+    choices: [kubernetes, local]
+    default: kubernetes
+  backend:
+    description: V(nccl) is RCCL on AMD. V(gloo) tests the network alone and needs no GPUs.
+    type: str
+    choices: [nccl, gloo]
+    default: nccl
+  nodes:
+    description:
+      - Node names, as a list or separated by commas. They are probed even when cordoned or tainted.
+      - The default is every GPU node, or with V(gloo) and no GPU nodes, every schedulable node.
+    type: list
+    elements: str
+    default: []
+  vendors:
+    description: Limits the default nodes to these vendors'. Falls back to the variable C(gpuready_vendors).
+    type: list
+    elements: str
+    default: []
+  image:
+    description: An image with torch 2.3 or newer. The default is a pinned one that suits the cards and driver.
+    type: str
+  python:
+    description: The Python that has torch, where the agents run.
+    type: str
+    default: python3
+  namespace:
+    description: An existing namespace for the pods. The default is the connection's own.
+    type: str
+  env:
+    description: Environment variables for the ranks, such as C(NCCL_SOCKET_IFNAME).
+    type: dict
+    default: {}
+  pod:
+    description: Merged into each pod, for example to set C(spec.hostNetwork) or C(spec.runtimeClassName).
+    type: dict
+    default: {}
+  container:
+    description: Merged into each pod's container, for example to set C(resources).
+    type: dict
+    default: {}
+  step_timeout:
+    description: Seconds after which one step counts as hung.
+    type: float
+    default: 120
+  start_timeout:
+    description: Seconds allowed for pulling the image, and again for importing torch.
+    type: int
+    default: 1800
+  all_pairs:
+    description: Test every pair of nodes, in N-1 rounds (N where N is odd).
+    type: bool
+    default: false
+  collectives:
+    description: Further collectives to sweep, of V(all_gather), V(reduce_scatter), V(broadcast) and V(all_to_all).
+    type: list
+    elements: str
+    default: []
+  max_bytes:
+    description: The largest message, such as V(2G). The default is 8G with V(nccl) and 4M with V(gloo).
+    type: str
+  cpu_ranks:
+    description: Ranks on each node with V(gloo). With V(nccl) there is one for each GPU.
+    type: int
+    default: 1
+  min_busbw:
+    description: Floor for the peak bus bandwidth of all nodes together, in GB/s.
+    type: float
+  min_pair_busbw:
+    description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
+    type: float
+  baseline_file:
+    description: An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+    type: str
+  rules:
+    description: JMESPath expressions that must be true of the report, as a list or a mapping from names.
+    type: raw
+  waive:
+    description:
+      - Causes to report as hints, not faults. These may be waived - V(ecc-errors), V(gpu-count-differs),
+        V(no-gpudirect), V(pcie-degraded), V(rdma-ports-degraded), V(socket-fallback), V(uneven-speed).
+    type: list
+    elements: str
+    default: []
+  label_nodes:
+    description: Set the label C(gpuready.cluster/probe) to each tested node's state.
+    type: bool
+    default: false
+  quarantine:
+    description: Cordon V(faulty) nodes, and uncordon those that we cordoned once they pass. Nothing is evicted.
+    type: bool
+    default: false
+  quarantine_limit:
+    description: The most nodes that we hold in quarantine at one time.
+    type: int
+    default: 2
+  report_dir:
+    description: Folder on the controller for the reports. Falls back to the variable C(gpuready_report_dir).
+    type: str
+    default: reports
+  known_findings:
+    description: Findings of M(gpuready.cluster.readiness_info). Their nodes are reported as faulty and not probed.
+    type: list
+    elements: dict
+    default: []
+  fail:
+    description:
+      - Fail the task on the verdicts V(fail) and V(inconclusive).
+      - Ansible keeps no facts from a failed task, so the role turns this off and fails in a task of its own.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Probe every idle GPU node
+  gpuready.cluster.ddp_probe:
+
+- name: Hold new nodes to the speed of the old ones
+  gpuready.cluster.ddp_probe:
+    nodes: gpu-17,gpu-18,gpu-19,gpu-20
+    all_pairs: true
+    min_pair_busbw: 300
+    rules:
+      RDMA is used: contains(groups[0].transports, 'GPUDirect')
+"""
+
+RETURN = r"""
+ansible_facts:
+  description: The result.
+  returned: unless skipped
+  type: dict
+  contains:
+    ddp_probe:
+      description: The report without its detail. See docs/report.md.
+      returned: always
+      type: dict
+      sample: {schema_version: 1, verdict: pass, nodes: {gpu-1: {state: healthy}}, findings: [], allreduce: []}
+msg:
+  description: The verdict and the findings, as text.
+  returned: always
+  type: str
+"""
+
+from ..module_utils._base.shipped import run_module
+from ..module_utils._base.task import Json, Task
+from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._probe.conductor import Conductor
+from ..module_utils._probe.settings import parse
+
+ARGUMENT_SPEC = {
+    **CONNECTION_SPEC,
+    "files": {"type": "dict", "default": {}},
+    "launcher": {"type": "str", "choices": ["kubernetes", "local"], "default": "kubernetes"},
+    "backend": {"type": "str", "choices": ["nccl", "gloo"], "default": "nccl"},
+    "nodes": {"type": "list", "elements": "str", "default": []},
+    "vendors": {"type": "list", "elements": "str", "default": []},
+    "image": {"type": "str"},
+    "python": {"type": "str", "default": "python3"},
+    "namespace": {"type": "str"},
+    "env": {"type": "dict", "default": {}},
+    "pod": {"type": "dict", "default": {}},
+    "container": {"type": "dict", "default": {}},
+    "step_timeout": {"type": "float", "default": 120},
+    "start_timeout": {"type": "int", "default": 1800},
+    "all_pairs": {"type": "bool", "default": False},
+    "collectives": {"type": "list", "elements": "str", "default": []},
+    "max_bytes": {"type": "str"},
+    "cpu_ranks": {"type": "int", "default": 1},
+    "min_busbw": {"type": "float"},
+    "min_pair_busbw": {"type": "float"},
+    "baseline_file": {"type": "str"},
+    "rules": {"type": "raw"},
+    "waive": {"type": "list", "elements": "str", "default": []},
+    "label_nodes": {"type": "bool", "default": False},
+    "quarantine": {"type": "bool", "default": False},
+    "quarantine_limit": {"type": "int", "default": 2},
+    "report_dir": {"type": "str", "default": "reports"},
+    "known_findings": {"type": "list", "elements": "dict", "default": []},
+    "fail": {"type": "bool", "default": True},
+}
+
+
+def run(params: Json, task: Task) -> Json:
+    settings = parse(params)
+    if task.check:
+        return {"skipped": True, "msg": "The probe does not run with --check."}
+    return {"report": Conductor(settings, task).run()}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: readiness_info
+short_description: Wait until the cluster's GPUs are usable, and say which nodes' are not
+description:
+  - Waits until the operators and their operands have rolled out and every GPU is allocatable.
+  - A fault of the whole cluster fails the task. A fault of some nodes is returned, so that the others can be probed.
+  - Nodes that are NotReady are listed, not awaited. With C(--check) nothing is awaited.
+extends_documentation_fragment:
+  - gpuready.cluster.options
+  - gpuready.cluster.options.connection
+  - gpuready.cluster.options.timeout
+options:
+  vendors:
+    description: The vendors whose GPUs to wait for. The default is all. Falls back to the variable C(gpuready_vendors).
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Wait for the GPUs
+  gpuready.cluster.readiness_info:
+  register: readiness
+  failed_when: readiness is failed or readiness.findings | length > 0
+"""
+
+RETURN = r"""
+findings:
+  description: Why nodes cannot be used, each with C(scope), C(nodes), C(cause), C(evidence) and C(fix).
+  returned: always
+  type: list
+  elements: dict
+summary:
+  description: The findings as text.
+  returned: success
+  type: str
+not_ready:
+  description: The GPU nodes that Kubernetes reports as NotReady.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils._base.findings import describe
+from ..module_utils._base.shipped import run_module
+from ..module_utils._base.task import Json, Task
+from ..module_utils._base.text import listing
+from ..module_utils._install.provider import TIMEOUT_SPEC
+from ..module_utils._inventory.cards import parse_vendors
+from ..module_utils._inventory.nodes import read_nodes
+from ..module_utils._kube.client import connect
+from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.watch import Watcher
+from ..module_utils._ready.cluster import check_for
+from ..module_utils._ready.obstacles import settle
+
+ARGUMENT_SPEC = {**CONNECTION_SPEC, **TIMEOUT_SPEC, "vendors": {"type": "list", "elements": "str", "default": []}}
+
+
+def run(params: Json, task: Task) -> Json:
+    check = check_for(parse_vendors(params["vendors"]))
+    with connect(params) as client, Watcher(client) as watcher:
+        found = [] if task.check else settle(watcher, task, check, params["timeout"])
+        not_ready = [node.name for node in read_nodes(watcher) if node.vendors and not node.ready]
+    if not_ready:
+        task.warn(f"Not waiting for {listing(not_ready)}: NotReady.")
+    findings = [finding.as_json() for finding in found]
+    return {"findings": findings, "summary": describe(findings), "not_ready": not_ready}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

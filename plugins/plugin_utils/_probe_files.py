@@ -1,0 +1,64 @@
+"""The probe's report files, and the part of the report that becomes facts."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ..module_utils._base.task import Json
+from ._files import write_atomically, writing_to
+from ._probe_junit import junit
+from ._probe_page import page
+
+_DETAIL = ("rounds", "pairs", "failures", "node_facts")
+# AWX drops a task's result above 700,000 characters, and the task's message needs room too.
+_MOST_CHARACTERS = 600_000
+
+
+class ProbeFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().absolute()
+
+    def retire(self) -> None:
+        """Move the last reports aside, so that a run that dies leaves no old `pass` looking current."""
+        with writing_to(self.folder):
+            for path in (self.folder / f"ddp_probe.{suffix}" for suffix in ("json", "html", "xml")):
+                if path.exists():
+                    path.replace(path.with_name(f"{path.name}.previous"))
+            # Finding out now that the folder takes no files saves a whole probe.
+            write_atomically(self.folder / ".ddp_probe", "\n")
+            (self.folder / ".ddp_probe").unlink(missing_ok=True)
+
+    def write(self, report: Json) -> None:
+        # One key on each line: indenting more would leave the C encoder, at ten times the cost.
+        entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
+        with writing_to(self.folder):
+            write_atomically(self.folder / "ddp_probe.json", f"{{\n{entries}\n}}\n")
+            write_atomically(self.folder / "ddp_probe.html", page(report))
+            write_atomically(self.folder / "ddp_probe.xml", junit(report))
+
+
+def facts_of(report: Json, folder: Path) -> Json:
+    """The report without its detail. On a very large cluster more goes, the least useful first."""
+    facts = {key: value for key, value in report.items() if key not in _DETAIL}
+    facts.update(report_dir=str(folder), truncated=False)
+    nodes = report["nodes"]
+
+    def shortened(most: int) -> Json:
+        return {
+            key: [{**item, "nodes": item["nodes"][:most]} for item in report[key][:most]]
+            for key in ("findings", "problems", "hints", "groups")
+        }
+
+    steps = (
+        lambda: {"nodes": {name: {"state": node["state"]} for name, node in nodes.items()}},
+        lambda: {key: value for key, value in shortened(20).items() if key != "findings"},
+        lambda: shortened(20),
+        lambda: {"nodes": {name: node for name, node in facts["nodes"].items() if node["state"] != "healthy"}},
+        lambda: {"nodes": dict(list(facts["nodes"].items())[:500])},
+    )
+    for step in steps:
+        if len(json.dumps(facts)) <= _MOST_CHARACTERS:
+            break
+        facts.update(step(), truncated=True)
+    return facts

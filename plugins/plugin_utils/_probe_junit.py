@@ -1,0 +1,34 @@
+"""The probe's report as JUnit XML: one case for each node, and one for the cluster that carries the verdict."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from xml.etree import ElementTree
+
+from ..module_utils._base.task import Json
+from ..module_utils._base.text import printable
+from ._probe_text import verdict
+
+
+def junit(report: Json) -> str:
+    told = defaultdict(list)
+    for item in (*report["findings"], *report["problems"]):
+        for name in item["nodes"]:
+            told[name].append(f"{item['cause']}: {item['evidence']} {item['fix']}")
+    suite = ElementTree.Element("testsuite", name="ddp_probe", timestamp=report["started"], time=str(report["seconds"]))
+
+    def case(group: str, name: str, mark: str | None, message: str, text: str) -> None:
+        element = ElementTree.SubElement(suite, "testcase", classname=f"ddp_probe.{group}", name=printable(name))
+        if mark:
+            ElementTree.SubElement(element, mark, message=printable(message)).text = printable(text)
+
+    overall = {"fail": "failure", "inconclusive": "error"}.get(report["verdict"])
+    case("cluster", "verdict", overall, report["verdict"], verdict(report))
+    for name, node in report["nodes"].items():
+        mark = {"healthy": None, "untested": "skipped"}.get(node["state"], "failure")
+        case("nodes", name, mark, f"{node['state']}: {node.get('reason', '')}", "\n".join(told[name]))
+    counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    suite.attrib.update({name: str(len(suite.findall(path))) for name, path in counts.items()})
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=False) + "\n"

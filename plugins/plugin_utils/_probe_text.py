@@ -1,0 +1,64 @@
+"""The probe's report as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..module_utils._base.findings import describe
+from ..module_utils._base.task import Json
+from ..module_utils._base.text import listing
+
+STATES = ("faulty", "suspect", "untested", "healthy")
+_MOST_ROWS = 16
+
+
+def size_name(size: float) -> str:
+    power = min((max(int(size * 1.01), 1).bit_length() - 1) // 10, 3)
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
+def worst_first(report: Json) -> list[tuple[str, Json]]:
+    return sorted(report["nodes"].items(), key=lambda item: STATES.index(item[1]["state"]))
+
+
+def speed(value: float | None) -> str:
+    return f"{value:.3g}" if value else "-"
+
+
+def table(report: Json) -> str:
+    nodes = worst_first(report)
+    rows = [("NODE", "STATE", "PAIR GB/s", "")]
+    rows += [
+        (name, node["state"], speed(node.get("pair_busbw")), node.get("reason", ""))
+        for name, node in nodes[:_MOST_ROWS]
+    ]
+    width = max(len(row[0]) for row in rows)
+    lines = ["", *(f"{name:<{width}}  {state:<8}  {pair:>9}  {reason}" for name, state, pair, reason in rows if nodes)]
+    lines += [f"... and {len(nodes) - _MOST_ROWS} more"] * (len(nodes) > _MOST_ROWS)
+    for group in filter(lambda group: group["peak_busbw"], report["groups"]):
+        over = f" over {listing(group['transports'])}" if group["transports"] else ""
+        lines.append(
+            f"All-reduce on {group['ranks']} ranks{over}: {speed(group['peak_busbw'])} GB/s peak bus bandwidth."
+        )
+    lines += [*report["notes"], f"Verdict: {report['verdict']}. {report['summary']}"]
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+def verdict(report: Json) -> str:
+    skipped = [f"  {_untested(report)}"] if report["verdict"] == "inconclusive" and not report["problems"] else []
+    parts = [describe(report["findings"]), describe(report["problems"]), *(skipped if report["nodes"] else [])]
+    return "\n".join(filter(None, [f"The probe's verdict is {report['verdict']}. {report['summary']}", *parts]))
+
+
+def _untested(report: Json) -> str:
+    nodes = report["nodes"].items()
+    return "Not tested: " + listing(
+        f"{name} ({node.get('reason')})" for name, node in nodes if node["state"] == "untested"
+    )
+
+
+def warnings(report: Json) -> Iterator[str]:
+    if report["verdict"] == "partial" or report["all_busy"]:
+        yield _untested(report)
+    if report["hints"]:
+        yield f"The probe has hints:\n{describe(report['hints'], 5)}"

@@ -1,0 +1,22 @@
+"""Which variables each role takes. A role calls the module of its name, and `<role>_<option>` sets an option."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..modules import amd_gpu, ddp_probe, nfd
+from ._arguments import SHARED
+
+MODULES = {module.__name__.rpartition(".")[2]: module for module in (nfd, amd_gpu, ddp_probe)}
+# Options that a role sets itself, or not at all.
+_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail"}
+COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
+
+
+def options(module: ModuleType) -> list[str]:
+    return [name for name in module.ARGUMENT_SPEC if name not in _INTERNAL]
+
+
+def variables() -> list[str]:
+    return [*COLLECTION_VARIABLES, *(f"{role}_{name}" for role, module in MODULES.items() for name in options(module))]

@@ -1,0 +1,98 @@
+"""Prove by hand that ranks can train together. Start it with torchrun or srun; it exits non-zero if they cannot."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import socket
+import statistics
+import sys
+import time
+from datetime import timedelta
+
+import rank as worker
+import torch
+import torch.distributed as dist
+import training
+from collectives import slowest
+from method import COLLECTIVES, METHODS, bandwidths, sweep_sizes
+
+
+def say(text: str) -> None:
+    sys.stdout.write(f"[ddp_probe rank {os.environ['RANK']}] {text}\n")
+    sys.stdout.flush()
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", type=str.lower, choices=["", *METHODS], help="default: nccl with GPUs, else gloo")
+    parser.add_argument("--timeout-sec", type=int, default=300, help="how long to wait for the other ranks")
+    parser.add_argument("--sleep-sec", type=int, default=0, help="stay this long at the end, to look at the GPUs")
+    parser.add_argument("--collective", action="append", default=[], choices=COLLECTIVES, help="sweep this one too")
+    parser.add_argument("--max-bytes", type=int, help="the largest size to sweep")
+    return parser.parse_args()
+
+
+def adopt_slurm() -> None:
+    """srun tells each task who it is, but not where to meet."""
+    env = os.environ
+    if "RANK" in env or "SLURM_STEP_NODELIST" not in env:
+        return
+    env.update(RANK=env["SLURM_PROCID"], LOCAL_RANK=env["SLURM_LOCALID"], WORLD_SIZE=env["SLURM_STEP_NUM_TASKS"])
+    # The first name of a list such as gpu-[3-4,7],login. A container has no scontrol to ask.
+    env.setdefault("MASTER_ADDR", re.sub(r"\[(\d+)[^\]]*\]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0])
+    env.setdefault("MASTER_PORT", str(20000 + (int(env["SLURM_JOB_ID"]) * 16 + int(env["SLURM_STEP_ID"])) % 10000))
+
+
+def choose_device(backend: str) -> torch.device:
+    gpu, count = int(os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
+    if backend == "nccl" and gpu >= count:
+        sys.exit(f"ddp_probe: local rank {gpu} needs a GPU of its own, but torch {torch.__version__} sees {count}.")
+    return worker.open_device(backend, gpu)
+
+
+def main() -> int:
+    options = arguments()
+    adopt_slurm()
+    if "RANK" not in os.environ:
+        sys.exit("ddp_probe: start this with torchrun or srun, as in `torchrun --nproc-per-node=gpu ddp_probe.py`.")
+    backend = options.backend or ("nccl" if torch.cuda.is_available() else "gloo")
+    meeting = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
+    say(f"host {socket.gethostname()}, torch {torch.__version__}, backend {backend}, meeting at {meeting}")
+    device = choose_device(backend)
+    compute = training.matmul(device)
+    dist.init_process_group(backend, timeout=timedelta(seconds=options.timeout_sec))
+    first, world = dist.get_rank() == 0, dist.get_world_size()
+    say(f"joined {world} ranks on {device}")
+
+    free = -slowest(-compute["free_memory"], device) if "free_memory" in compute else None
+    job = {
+        "collectives": dict.fromkeys(["all_reduce", *options.collective]),
+        "sizes": sweep_sizes(backend, options.max_bytes, free),
+        "timing": METHODS[backend].timing(options.timeout_sec),
+        "largest_only": False,
+        "ddp": True,
+    }
+    result = worker.exercise(job, device, lambda stage: None, lambda update: None)
+    for row in result["rows"]:
+        seconds = torch.tensor([statistics.fmean(row["seconds"]) / world], device=device)
+        dist.all_reduce(seconds)
+        speed = bandwidths(row["collective"], row["bytes"], float(seconds), world)
+        if first:
+            say(
+                "{:<14} {bytes:>12} B {time_us:>12.1f} us  algbw {algbw:8.3f}  busbw {busbw:8.3f} GB/s".format(
+                    row["collective"], **speed
+                )
+            )
+    wrong = compute["wrong"] + result["wrong"]
+    failed = slowest(wrong, device) > 0
+    time.sleep(options.sleep_sec)
+    dist.destroy_process_group()
+    tested = "" if backend == "nccl" else " (gloo tests the network alone; no GPU was tested)"
+    say(f"FAILED: {wrong} wrong elements on this rank" if failed else f"OK{tested}")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+---
+# Written by `make specs` from plugins/modules/ddp_probe.py, which holds the defaults.
+argument_specs:
+  main:
+    short_description: Prove that distributed training works, or name the node, GPU or link at fault
+    description:
+      - Starts one agent on each idle node. Checks each node, runs all-reduces inside nodes and between pairs, then
+        a size sweep and a DDP step on all nodes that passed. It removes what it created.
+      - Writes C(ddp_probe.json), C(ddp_probe.html) and C(ddp_probe.xml) (JUnit) on the controller.
+      - It changes nothing unless asked to label or quarantine. With C(--check) it checks its options and is skipped.
+    options:
+      ddp_probe_launcher:
+        description: How the agents are started. V(local) runs them on this machine.
+        type: str
+        choices:
+          - kubernetes
+          - local
+        default: kubernetes
+      ddp_probe_backend:
+        description: V(nccl) is RCCL on AMD. V(gloo) tests the network alone and needs no GPUs.
+        type: str
+        choices:
+          - nccl
+          - gloo
+        default: nccl
+      ddp_probe_nodes:
+        description:
+          - Node names, as a list or separated by commas. They are probed even when cordoned or tainted.
+          - The default is every GPU node, or with V(gloo) and no GPU nodes, every schedulable node.
+        type: list
+        elements: str
+        default: []
+      ddp_probe_image:
+        description: An image with torch 2.3 or newer. The default is a pinned one that suits the cards and driver.
+        type: str
+      ddp_probe_python:
+        description: The Python that has torch, where the agents run.
+        type: str
+        default: python3
+      ddp_probe_namespace:
+        description: An existing namespace for the pods. The default is the connection's own.
+        type: str
+      ddp_probe_env:
+        description: Environment variables for the ranks, such as C(NCCL_SOCKET_IFNAME).
+        type: dict
+        default: {}
+      ddp_probe_pod:
+        description: Merged into each pod, for example to set C(spec.hostNetwork) or C(spec.runtimeClassName).
+        type: dict
+        default: {}
+      ddp_probe_container:
+        description: Merged into each pod's container, for example to set C(resources).
+        type: dict
+        default: {}
+      ddp_probe_step_timeout:
+        description: Seconds after which one step counts as hung.
+        type: float
+        default: 120
+      ddp_probe_start_timeout:
+        description: Seconds allowed for pulling the image, and again for importing torch.
+        type: int
+        default: 1800
+      ddp_probe_all_pairs:
+        description: Test every pair of nodes, in N-1 rounds (N where N is odd).
+        type: bool
+        default: false
+      ddp_probe_collectives:
+        description: Further collectives to sweep, of V(all_gather), V(reduce_scatter), V(broadcast) and V(all_to_all).
+        type: list
+        elements: str
+        default: []
+      ddp_probe_max_bytes:
+        description: The largest message, such as V(2G). The default is 8G with V(nccl) and 4M with V(gloo).
+        type: str
+      ddp_probe_cpu_ranks:
+        description: Ranks on each node with V(gloo). With V(nccl) there is one for each GPU.
+        type: int
+        default: 1
+      ddp_probe_min_busbw:
+        description: Floor for the peak bus bandwidth of all nodes together, in GB/s.
+        type: float
+      ddp_probe_min_pair_busbw:
+        description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
+        type: float
+      ddp_probe_baseline_file:
+        description: An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+        type: str
+      ddp_probe_rules:
+        description: JMESPath expressions that must be true of the report, as a list or a mapping from names.
+        type: raw
+      ddp_probe_waive:
+        description:
+          - Causes to report as hints, not faults. These may be waived - V(ecc-errors), V(gpu-count-differs), V(no-gpudirect),
+            V(pcie-degraded), V(rdma-ports-degraded), V(socket-fallback), V(uneven-speed).
+        type: list
+        elements: str
+        default: []
+      ddp_probe_label_nodes:
+        description: Set the label C(gpuready.cluster/probe) to each tested node's state.
+        type: bool
+        default: false
+      ddp_probe_quarantine:
+        description: Cordon V(faulty) nodes, and uncordon those that we cordoned once they pass. Nothing is evicted.
+        type: bool
+        default: false
+      ddp_probe_quarantine_limit:
+        description: The most nodes that we hold in quarantine at one time.
+        type: int
+        default: 2

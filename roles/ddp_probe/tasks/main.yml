@@ -1,0 +1,44 @@
+---
+- name: Run the probe
+  gpuready.cluster.ddp_probe:
+    launcher: "{{ ddp_probe_launcher | default(omit) }}"
+    backend: "{{ ddp_probe_backend | default(omit) }}"
+    nodes: "{{ ddp_probe_nodes | default(omit) }}"
+    image: "{{ ddp_probe_image | default(omit) }}"
+    python: "{{ ddp_probe_python | default(omit) }}"
+    namespace: "{{ ddp_probe_namespace | default(omit) }}"
+    env: "{{ ddp_probe_env | default(omit) }}"
+    pod: "{{ ddp_probe_pod | default(omit) }}"
+    container: "{{ ddp_probe_container | default(omit) }}"
+    step_timeout: "{{ ddp_probe_step_timeout | default(omit) }}"
+    start_timeout: "{{ ddp_probe_start_timeout | default(omit) }}"
+    all_pairs: "{{ ddp_probe_all_pairs | default(omit) }}"
+    collectives: "{{ ddp_probe_collectives | default(omit) }}"
+    max_bytes: "{{ ddp_probe_max_bytes | default(omit) }}"
+    cpu_ranks: "{{ ddp_probe_cpu_ranks | default(omit) }}"
+    min_busbw: "{{ ddp_probe_min_busbw | default(omit) }}"
+    min_pair_busbw: "{{ ddp_probe_min_pair_busbw | default(omit) }}"
+    baseline_file: "{{ ddp_probe_baseline_file | default(omit) }}"
+    rules: "{{ ddp_probe_rules | default(omit) }}"
+    waive: "{{ ddp_probe_waive | default(omit) }}"
+    label_nodes: "{{ ddp_probe_label_nodes | default(omit) }}"
+    quarantine: "{{ ddp_probe_quarantine | default(omit) }}"
+    quarantine_limit: "{{ ddp_probe_quarantine_limit | default(omit) }}"
+    known_findings: "{{ __gpuready_readiness.findings | default(omit) }}"
+    fail: false
+  register: __ddp_probe_result
+
+- name: Publish the result as an AWX artifact
+  ansible.builtin.set_stats:
+    data:
+      ddp_probe: "{{ ansible_facts.ddp_probe }}"
+    aggregate: false
+  when: __ddp_probe_result is not skipped
+
+- name: Fail unless training is proven
+  ansible.builtin.fail:
+    msg: "{{ __ddp_probe_result.msg }}"
+  when:
+    - __ddp_probe_result is not skipped
+    - ansible_facts.ddp_probe.verdict in ['fail', 'inconclusive']
+    - not (ansible_facts.ddp_probe.all_busy and __gpuready_unchanged | default(false) | bool)
