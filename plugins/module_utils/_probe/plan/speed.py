@@ -34,25 +34,30 @@ def _measured(ledger: Ledger, like: Sequence[str]) -> list[Outcome]:
 
 def _measure_all(ledger: Ledger, like: Sequence[str]) -> Plan[None]:
     """Measure each node with a like one, and make sure that a healthy majority has shown one healthy pair."""
-    known = _measured(ledger, like)
-    covered = {node for outcome in known for node in outcome.trial.nodes}
+    covered = {node for outcome in _measured(ledger, like) for node in outcome.trial.nodes}
     lacking = [node for node in like if node not in covered]
-    wanted = (
-        neighbours(lacking) + [(next(n for n in like if n != lacking[-1]), lacking[-1])] * (len(lacking) % 2)
-        if lacking
-        else []
-    )
-    yield from together(ledger.measure_pair(*pair, "pairs") for pair in wanted)
-    # Disjoint pairs of an odd number of nodes can each hold one slow node, and so all look alike. The node left over is
-    # healthy then, and so is one end of any pair.
-    first = [outcome.trial.nodes for outcome in ledger.pairs if outcome.trial.purpose == "pairs"]
-    tried, paired = {frozenset(o.trial.nodes) for o in ledger.pairs}, {node for pair in first for node in pair}
-    spares = [node for node in like if node not in paired] or lacking[-1:] * (len(lacking) % 2)
-    for spare in spares:
-        apart = [outcome.trial.nodes for outcome in _measured(ledger, like) if outcome.trial.purpose == "pairs"]
-        options = ([end for end in pair if frozenset((end, spare)) not in tried] for pair in apart if spare not in pair)
-        for end in min(options, key=len, default=[]):
-            yield from ledger.measure_pair(end, spare, "the node left over")
+    if len(lacking) % 2:
+        lacking.append(next(node for node in like if node != lacking[-1]))
+    yield from together(ledger.measure_pair(*pair, "pairs") for pair in neighbours(lacking))
+
+    apart: list[tuple[str, ...]] = []
+    paired: set[str] = set()
+    for outcome in _measured(ledger, like):
+        if paired.isdisjoint(outcome.trial.nodes):
+            apart.append(outcome.trial.nodes)
+            paired.update(outcome.trial.nodes)
+    # Each of these pairs could hold one slow node, so that all look alike, unless that takes more than a minority.
+    # A node left over is healthy then, and so is one end of any pair.
+    faulty = len(ledger.states) if len(like) + len(ledger.states) == len(ledger.targets) else 0
+    if 2 * (len(apart) + faulty) < len(like) + faulty:
+        tried = {frozenset(outcome.trial.nodes) for outcome in ledger.pairs}
+        options = (
+            [(end, spare) for end in pair if frozenset((end, spare)) not in tried]
+            for spare in [node for node in like if node not in paired][:_PARTNERS_TRIED]
+            for pair in apart
+        )
+        for one, other in min(options, key=len, default=[]):
+            yield from ledger.measure_pair(one, other, "the node left over")
 
 
 class _Judge:

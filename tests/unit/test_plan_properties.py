@@ -1,0 +1,64 @@
+"""The planner's promises, on seeded random clusters."""
+
+import random
+
+import pytest
+from unit.simulation import Cluster, name, unhealthy
+
+# Cluster size to the number of seeds.
+SIZES = {**dict.fromkeys(range(1, 14), 250), 16: 100, 31: 60, 64: 30, 129: 10, 512: 3, 1023: 2, 4096: 2}
+
+
+def faulty_cluster(size, seed, most):
+    """Up to `most` nodes have a fault or are an end of a bad link."""
+    dice = random.Random(f"{size} {seed}")
+    cluster = Cluster(size, noise=dice.choice([0, 0.02, 0.05, 0.1]), seed=seed)
+    victims = [name(index) for index in dice.sample(range(size), dice.choice([most, dice.randint(0, most)]))]
+    kinds = dice.choice([["slow"], ["hung"], ["link"], ["slow", "hung", "corrupt", "link", "slow link"]])
+    while victims:
+        node, kind = victims.pop(), dice.choice(kinds)
+        if kind == "slow":
+            cluster.slow[node] = dice.uniform(0.02, 0.35)
+        elif kind == "hung":
+            cluster.hung[node] = dice.choice(["store", "init", "large"])
+        elif kind == "corrupt":
+            cluster.corrupt.add(node)
+        elif victims:
+            cluster.links[frozenset((node, victims.pop()))] = 0 if kind == "link" else 0.2
+    return cluster, {*cluster.slow, *cluster.hung, *cluster.corrupt}
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_no_healthy_node_is_ever_faulty(size):
+    for seed in range(SIZES[size]):
+        cluster, bad = faulty_cluster(size, seed, most=size if size < 500 else size // 8)
+        # Links that cost a node nothing: they may now also end at a faulty one.
+        free = [name(i) for i in range(size) if not any(name(i) in link for link in cluster.links)] if size < 500 else []
+        if seed % 2 and len(free) > 1:
+            cluster.links[frozenset(random.Random(seed).sample(free, 2))] = 0
+        ledger = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
+        assert {node for node, state in ledger.states.items() if state == "faulty"} <= bad, seed
+        assert set(ledger.states) == set(cluster.nodes), seed
+
+
+@pytest.mark.parametrize("size", [size for size in SIZES if size >= 3])
+def test_with_a_healthy_majority_no_faulty_node_passes(size):
+    for seed in range(SIZES[size]):
+        cluster, bad = faulty_cluster(size, seed, most=(size - 1) // 2)
+        ledger = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
+        assert bad <= set(unhealthy(ledger)), seed
+        if not cluster.links:
+            assert unhealthy(ledger) == dict.fromkeys(bad, "faulty"), seed
+        if 0 in cluster.links.values():
+            healthy = set(cluster.nodes) - set(unhealthy(ledger))
+            assert not any(link <= healthy for link, share in cluster.links.items() if not share), seed
+
+
+@pytest.mark.parametrize("size", [size for size in SIZES if size >= 6])
+def test_five_pair_rounds_name_up_to_a_third_hung(size):
+    for seed in range(SIZES[size]):
+        dice = random.Random(seed)
+        hung = dice.sample(range(size), dice.choice([size // 3, dice.randint(1, size // 3)]))
+        cluster = Cluster(size, seed=seed, hung={name(index): "init" for index in hung})
+        assert unhealthy(cluster.probe()) == dict.fromkeys(cluster.hung, "faulty"), seed
+        assert cluster.pair_rounds() <= 5, seed
