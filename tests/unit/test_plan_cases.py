@@ -135,7 +135,12 @@ def test_unlike_hardware_is_not_compared():
 
 @pytest.mark.parametrize(
     "difference",
-    [{"driver": "535"}, {"settings": {"NCCL_IB_DISABLE": "1"}}, {"interfaces": {"eth0": {"mtu": 1500}}}, {"nccl": "2.1"}],
+    [
+        {"driver": "535"},
+        {"settings": {"NCCL_IB_DISABLE": "1"}},
+        {"interfaces": {"eth0": {"mtu": 1500}}},
+        {"nccl": "2.1"},
+    ],
 )
 def test_the_odd_one_out_is_a_hint(difference):
     ledger = Cluster(4, facts={"n2": difference}).probe()

@@ -33,7 +33,9 @@ def test_no_healthy_node_is_ever_faulty(size):
     for seed in range(SIZES[size]):
         cluster, bad = faulty_cluster(size, seed, most=size if size < 500 else size // 8)
         # Links that cost a node nothing: they may now also end at a faulty one.
-        free = [name(i) for i in range(size) if not any(name(i) in link for link in cluster.links)] if size < 500 else []
+        free = (
+            [name(i) for i in range(size) if not any(name(i) in link for link in cluster.links)] if size < 500 else []
+        )
         if seed % 2 and len(free) > 1:
             cluster.links[frozenset(random.Random(seed).sample(free, 2))] = 0
         ledger = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)

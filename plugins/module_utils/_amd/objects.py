@@ -9,7 +9,7 @@ from .._base.pools import Pool
 from .._base.task import Json
 from .._base.text import release_number
 from .._inventory.cards import ACCELERATOR, AMD, AMD_CARDS, AMD_GPU_LABEL
-from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE, title
 from .settings import Settings
 from .versions import PINS, Pins
 
@@ -113,6 +113,16 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins) -> 
 
 def selector_of(config: Json) -> dict[str, str]:
     return dig(config, "spec", "selector") or _GPU_NODES
+
+
+def config_maps_of(configs: list[Json]) -> set[str]:
+    """The titles of the ConfigMaps that these DeviceConfigs need. One that GitOps took over still needs ours."""
+    return {
+        title(CONFIG_MAP.new(name, config["metadata"]["namespace"]))
+        for config in configs
+        for section in config["spec"].values()
+        if (name := dig(section, "config", "name"))
+    }
 
 
 def operands(config: Json) -> list[str]:

@@ -42,9 +42,10 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     operator = installer.target(AMD_OPERATOR, settings.operator, pin)
     live = list(client.items(DEVICE_CONFIG))
     ours = {config["metadata"]["name"]: config for config in live if is_ours(config)}
-    members = _members(task, settings, nodes, [config for config in live if not is_ours(config)], bool(ours))
+    theirs = [config for config in live if not is_ours(config)]
+    members = _members(task, settings, nodes, theirs, bool(ours))
 
-    wanted, summary = [objects.feature_rule(settings)] * bool(members), {}
+    wanted, summary = [objects.feature_rule(settings)], {}
     for pool, held in members:
         cards = (card for node in held for card in node.cards(AMD))
         asked = settings.asked(pool, "exporter_version"), settings.params["device_plugin_version"]
@@ -57,7 +58,8 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     refuse_disruption(client, disruptions, settings.params["allow_disruption"])
 
     _install(installer, settings, operator, pin, live)
-    converge(client, task, OWNER, wanted, prune=KINDS)
+    if members:
+        converge(client, task, OWNER, wanted, prune=KINDS, spare=objects.config_maps_of(theirs))
     return {"operator": operator.as_json(), "pools": summary}
 
 

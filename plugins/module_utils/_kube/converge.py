@@ -42,13 +42,20 @@ def is_ours(item: Json) -> bool:
     return OWNER in labels_of(item) and not gitops_tool(item)
 
 
-def converge(client: Client, task: Task, owner: str, objects: Sequence[Json], prune: Iterable[Kind] = ()) -> None:
-    """Apply `objects` in order, and remove `owner`'s other objects of the kinds in `prune`.
+def converge(
+    client: Client,
+    task: Task,
+    owner: str,
+    objects: Sequence[Json],
+    prune: Iterable[Kind] = (),
+    spare: Iterable[str] = (),
+) -> None:
+    """Apply `objects` in order, and remove `owner`'s other objects of the kinds in `prune`, but for those in `spare`.
 
     The server checks every change before the first is made.
     """
     wanted = [_stamped(item, owner) for item in objects]
-    names = set(map(title, wanted))
+    names = {*map(title, wanted), *spare}
     surplus = [item for item in owned(client, owner, prune) if title(item) not in names]
     plans = in_parallel(lambda item: _plan(client, task, item), wanted)
     remove(client, task, surplus)
