@@ -26,7 +26,7 @@ test: setup lint
 	$(BIN)/pytest
 
 benchmark: setup
-	PYTHONPATH=tests $(BIN)/python -m benchmarks
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 specs: .venv/installed
 	PYTHONPATH=. $(BIN)/python tests/tools/role_specs.py

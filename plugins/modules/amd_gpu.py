@@ -138,14 +138,13 @@ changes:
   elements: dict
 """
 
-from ..module_utils._amd import stack
+from ..module_utils._amd import readiness, stack
 from ..module_utils._amd.settings import parse
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC, SITE_SPEC
 from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._ready import amd
 from ..module_utils._ready.obstacles import require_ready
 
 ARGUMENT_SPEC = {
@@ -187,7 +186,7 @@ def run(params: Json, task: Task) -> Json:
     with connect(params) as client:
         result = stack.apply(client, task, settings)
         if params["wait"] and not task.check:
-            require_ready(client, task, amd.obstacles, params["timeout"])
+            require_ready(client, task, readiness.obstacles, params["timeout"])
     return result
 
 

@@ -56,8 +56,8 @@ from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..module_utils._kube.watch import Watcher
-from ..module_utils._ready.cluster import check_for
 from ..module_utils._ready.obstacles import settle
+from ..module_utils._site.readiness import check_for
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, **TIMEOUT_SPEC, "vendors": {"type": "list", "elements": "str", "default": []}}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -63,7 +64,8 @@ def _read(path: str, mebibytes: int) -> str:
 
 def validate(module: ModuleType, args: Json) -> tuple[Json, set[str]]:
     """The parameters as AnsibleModule would give them, and the values to keep out of all output."""
-    outcome = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(args)
+    # The validator writes into the defaults that it hands out.
+    outcome = ArgumentSpecValidator(copy.deepcopy(module.ARGUMENT_SPEC)).validate(args)
     if outcome.error_messages:
         name = module.__name__.rpartition(".")[2]
         raise Error(f"Bad settings for {name}: {'; '.join(outcome.error_messages)}")

@@ -156,7 +156,7 @@ def test_lists_are_paged_and_watches_outlive_a_restart_that_expires_them(lab):
 def test_a_wait_outlives_an_api_server_restart(lab, fault):
     lab.kubectl("taint", "node", "gpu-1", "hold=on:NoExecute")
     process = lab.start("site.yml", "--skip-tags", "ddp_probe")
-    assert any("Wait until the GPUs are usable" in line for line in process.stdout)
+    assert any("wait for its scan" in line for line in process.stdout)
     time.sleep(0.5)
     fault("api")
     until("the API server", lambda: lab.kubectl("taint", "node", "gpu-1", "hold-"))

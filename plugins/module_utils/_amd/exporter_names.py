@@ -94,8 +94,8 @@ OLDEST, NEWEST = RELEASES[0], RELEASES[-1]
 
 def _names(history: dict[str, str], version: str) -> list[str]:
     reached = (names for release, names in history.items() if release_number(release) <= release_number(version))
-    entries = " ".join(reached).split()
-    return [name for name in entries if not name.startswith("-") and f"-{name}" not in entries]
+    present = {entry.lstrip("-"): not entry.startswith("-") for entry in " ".join(reached).split()}
+    return [name for name in present if present[name]]
 
 
 @cache

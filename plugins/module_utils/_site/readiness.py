@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from .._amd import readiness as amd
 from .._kube.watch import Watcher
-from . import amd, nfd
-from .obstacles import Check, Obstacle
+from .._ready import nfd
+from .._ready.obstacles import Check, Obstacle
 
 _VENDORS = {"amd": amd.obstacles}
 

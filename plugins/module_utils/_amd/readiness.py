@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._amd.objects import operands, selector_of
 from .._base.data import contains, dig
 from .._base.task import Json
 from .._install.components import AMD_OPERATOR
@@ -17,9 +16,10 @@ from .._kube.converge import is_ours
 from .._kube.kinds import DAEMON_SET, DEVICE_CONFIG, title
 from .._kube.pods import condition, is_true
 from .._kube.watch import Watcher
-from .gpus import node_obstacle
-from .obstacles import Obstacle
-from .workloads import DaemonSets, operator_obstacles, owned_by
+from .._ready.gpus import node_obstacle
+from .._ready.obstacles import Obstacle
+from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
+from .objects import operands, selector_of
 
 _READ_LOG = "Read the AMD GPU operator's log."
 

@@ -1,0 +1,128 @@
+"""Our playbooks beside kubernetes.core playbooks that do the same, in the lab."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from lab.driver import running_lab
+from lab.layout import CHART_REPOSITORY, PROGRAMS, TORCH_IMAGE, node_names
+from lab.shell import run, until
+
+from .timing import alone, side_by_side
+
+PLAYBOOKS = Path(__file__).parent / "peer"
+PEER = PROGRAMS / "peer"
+
+
+def lab_with_peer(*options):
+    if not PEER.exists():
+        # The `ansible` package bundles kubernetes.core.
+        run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", PEER, "ansible==12.3.0")
+    return running_lab(*options)
+
+
+def peer_play(lab, playbook, **variables):
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(PEER), "ANSIBLE_PIPELINING": "1"}
+    return lab.play(PLAYBOOKS / playbook, env=env, **variables).passed()
+
+
+def _quiet(lab):
+    until("the last run's pods to go", lambda: not lab.names("pods"))
+
+
+def reconverge(turns):
+    with lab_with_peer() as lab:
+        lab.converge().passed()
+        # The peer is given the very releases and objects that are there, so that it too has nothing to change.
+        wanted = {
+            "charts": CHART_REPOSITORY,
+            "chart_values": {
+                name: json.loads(run("helm", "get", "values", name, "-n", release["namespace"], "-o", "json"))
+                for name, release in lab.releases().items()
+            },
+            "objects": [
+                {
+                    **{key: value for key, value in item.items() if key != "status"},
+                    "metadata": {
+                        key: item["metadata"][key] for key in ("name", "namespace") if key in item["metadata"]
+                    },
+                }
+                for item in lab.get("nodefeaturerules,configmaps,deviceconfigs", "-A", "-l", "gpuready.cluster/owner")[
+                    "items"
+                ]
+            ],
+        }
+        peer_play(lab, "converge.yml", **wanted)
+
+        def unchanged(play):
+            assert play.passed().changed == 0, play.output
+
+        side_by_side(
+            "No-change run of NFD and AMD",
+            turns,
+            lambda: unchanged(lab.converge()),
+            lambda: unchanged(peer_play(lab, "converge.yml", **wanted)),
+        )
+        alone("The same with shipped modules", turns, lambda: unchanged(lab.converge(gpuready_in_process=False)))
+
+
+def probe(turns):
+    with lab_with_peer() as lab:
+        rounds = [{"groups": [node_names(4)], "elements": 1, "repeats": 1}]
+        side_by_side(
+            "Probe of 4 nodes",
+            turns,
+            lambda: lab.probe().passed(),
+            lambda: peer_play(lab, "probe.yml", image=TORCH_IMAGE, rounds=rounds),
+            lambda: _quiet(lab),
+        )
+
+
+def culprit(turns):
+    """The peer plays the rounds of our last run that cross the network, with fresh torchrun pods for each."""
+    with lab_with_peer("--nodes", 8) as lab:
+        lab.fault("slow", "gpu-6", "--mbit", 200)
+        rounds = []
+
+        def ours():
+            play = lab.probe().failed()
+            assert play.unhealthy == {"gpu-6": "faulty"}, play.output
+            pairs = iter(play.report["pairs"])
+            *between, last = play.report["rounds"][2:]
+            groups = [[next(pairs)["nodes"] for _ in range(item["trials"])] for item in between]
+            assert last["nodes"] == 7
+            rounds[:] = [
+                {"groups": each, "elements": 1 << 20, "repeats": 8}
+                for each in [*groups, [play.report["groups"][0]["nodes"]]]
+            ]
+
+        side_by_side(
+            "Naming one slow node of 8",
+            min(turns, 2),
+            ours,
+            lambda: peer_play(lab, "probe.yml", image=TORCH_IMAGE, rounds=rounds),
+            lambda: _quiet(lab),
+        )
+        print(f"  in {len(rounds)} rounds")
+
+
+def steadiness(_turns):
+    """Not a time but a count: false blames on healthy nodes, and misses of a slow one."""
+    with running_lab("--nodes", 8) as lab:
+        for busy in (False, True):
+            with subprocess.Popen([sys.executable, "-c", f"while {busy}: pass"]) as hog:
+                try:
+                    passes = sum(lab.probe().report["verdict"] == "pass" for _ in range(10))
+                    lab.fault("slow", "gpu-5", "--mbit", 400)
+                    named = sum(lab.probe().unhealthy == {"gpu-5": "faulty"} for _ in range(3))
+                    lab.fault("clear")
+                finally:
+                    hog.kill()
+            beside = "beside a busy core" if busy else "on an idle machine"
+            print(
+                f"8 nodes {beside}: {passes} of 10 healthy runs pass; 400 Mbit/s is named in {named} of 3", flush=True
+            )
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (reconverge, probe, culprit, steadiness)}

@@ -1,0 +1,81 @@
+"""The collection's parts agree with each other."""
+
+import ast
+import importlib
+import re
+import subprocess
+
+import pytest
+import yaml
+from tools import role_specs
+
+from lab.layout import ROOT, environment
+from plugins.plugin_utils import _roles
+
+MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
+# Each package of module_utils may import only those before it.
+LAYERS = ["_base", "_kube", "_inventory", "_install", "_ready", "_logs", "_amd", "_probe", "_site"]
+
+
+def essentials(options, nested):
+    return {
+        name: {
+            **{key: option.get(key) for key in ("type", "elements", "default", "choices", "required")},
+            "aliases": option.get("aliases") or None,
+            "options": essentials(option.get(nested, {}), nested),
+        }
+        for name, option in options.items()
+    }
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_modules_documentation_matches_its_options(name):
+    module = importlib.import_module(f"plugins.modules.{name}")
+    assert essentials(role_specs.documented(module)["options"], "suboptions") == essentials(
+        module.ARGUMENT_SPEC, "options"
+    )
+    assert f"gpuready.cluster.{name}" in yaml.safe_load(module.EXAMPLES)[0]
+    group = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]["kubernetes"]
+    assert (name in group) == ("kubeconfig" in module.ARGUMENT_SPEC)
+
+
+def test_ansible_doc_shows_every_page():
+    for kind, names in {"module": MODULES, "role": _roles.MODULES, "filter": ["explain_log"]}.items():
+        argv = ["ansible-doc", "-t", kind, *(f"gpuready.cluster.{name}" for name in names)]
+        shown = subprocess.run(
+            argv, cwd=ROOT, env=environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        assert all(f"gpuready.cluster.{name}" in shown.stdout.lower() for name in names), shown.stderr
+
+
+@pytest.mark.parametrize("role", _roles.MODULES)
+def test_a_role_passes_every_variable_and_documents_it(role):
+    assert role_specs.spec_path(role).read_text() == role_specs.spec_text(role), "run `make specs`"
+    passed = yaml.safe_load((ROOT / "roles" / role / "tasks/main.yml").read_text())[0][f"gpuready.cluster.{role}"]
+    for option in _roles.options(_roles.MODULES[role]):
+        assert passed[option] == f"{{{{ {role}_{option} | default(omit) }}}}"
+
+
+def imports(path):
+    for item in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+        if isinstance(item, ast.Import):
+            yield from (alias.name for alias in item.names)
+        elif isinstance(item, ast.ImportFrom) and item.level:
+            yield ".".join([*path.relative_to(ROOT).parts[: -item.level], item.module or ""])
+        elif isinstance(item, ast.ImportFrom):
+            yield item.module
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "plugins/module_utils").rglob("*.py"):
+        layer = LAYERS.index(path.relative_to(ROOT).parts[2])
+        for name in imports(path):
+            if name.startswith("plugins."):
+                assert name.split(".")[1] == "module_utils", (path, name)
+                assert LAYERS.index(name.split(".")[2]) <= layer, (path, name)
+            assert not name.startswith("kubernetes") or path.name == "connection.py", path
+            assert not name.startswith("torch"), path
+            if path.parent.name == "plan":
+                assert not re.search(r"_kube|launch|session|^(os|time|subprocess)$", name), (path, name)
+    for folder, barred in {"probe": ("ansible", "plugins"), "tests/lab": ("plugins",)}.items():
+        assert not [path for path in (ROOT / folder).rglob("*.py") for name in imports(path) if name.startswith(barred)]
