@@ -7,4 +7,8 @@ action_groups:
     - ddp_probe
     - log_info
     - nfd
+    - nvidia_gpu
+    - rdma_network
     - readiness_info
+    - removal
+    - support_bundle

@@ -4,14 +4,21 @@
   gather_facts: false
   vars:
     __gpuready_vendors: "{{ __gpuready_preflight.vendors or __gpuready_cluster.vendors }}"
-    __gpuready_unchanged: "{{ [__nfd_result | default({}), __amd_gpu_result | default({})] | select('changed') | list == [] }}"
+    __gpuready_results:
+      - "{{ __nfd_result | default({}) }}"
+      - "{{ __amd_gpu_result | default({}) }}"
+      - "{{ __nvidia_gpu_result | default({}) }}"
+      - "{{ __rdma_network_result | default({}) }}"
+    __gpuready_unchanged: "{{ __gpuready_results | select('changed') | list == [] }}"
     # The installs run side by side, and one task waits for them all.
     amd_gpu_wait: false
+    nvidia_gpu_wait: false
+    rdma_network_wait: false
   tasks:
     # This checks more than the roles' own argument specs do, so those are switched off below.
     - name: Check every role's variables before anything is written
       gpuready.cluster.preflight:
-        roles: [nfd, amd_gpu, ddp_probe]
+        roles: [nfd, amd_gpu, nvidia_gpu, rdma_network, ddp_probe]
       register: __gpuready_preflight
       tags: [always]
 
@@ -30,8 +37,22 @@
       ansible.builtin.import_role:
         name: gpuready.cluster.amd_gpu
         rolespec_validate: false
-      when: "'amd' in __gpuready_vendors or (amd_gpu_extra_pci_ids | default([]) | length > 0)"
+      when: "'amd' in __gpuready_vendors or 'extra_pci_ids' in __gpuready_preflight.given.amd_gpu"
       tags: [amd_gpu]
+
+    - name: NVIDIA GPUs
+      ansible.builtin.import_role:
+        name: gpuready.cluster.nvidia_gpu
+        rolespec_validate: false
+      when: "'nvidia' in __gpuready_vendors"
+      tags: [nvidia_gpu]
+
+    - name: RDMA
+      ansible.builtin.import_role:
+        name: gpuready.cluster.rdma_network
+        rolespec_validate: false
+      when: __gpuready_cluster.rdma or __gpuready_preflight.given.rdma_network | length > 0
+      tags: [rdma_network]
 
     - name: Wait until the GPUs are usable
       gpuready.cluster.readiness_info:

@@ -9,7 +9,7 @@ from ..module_utils._base.text import did_you_mean, nearest
 from ..module_utils._inventory.cards import parse_vendors
 from ..modules import preflight
 from ..plugin_utils import _roles
-from ..plugin_utils._arguments import complete, validate
+from ..plugin_utils._arguments import validate
 from ..plugin_utils._probe_files import ProbeFiles
 from ..plugin_utils._runner import Runner
 
@@ -23,21 +23,16 @@ class ActionModule(Runner):
         for role in set(roles) - set(_roles.MODULES):
             raise Error(f"There is no role {role}.{did_you_mean(role, _roles.MODULES)}")
         self._refuse_misspellings()
-        checked = {role: self._check(role) for role in roles}
+        checked = {role: _roles.checked(role, self.variables, self.find_file) for role in roles}
         if "ddp_probe" in checked and not self._task.check_mode and _probe_will_run():
             ProbeFiles(Path(checked["ddp_probe"]["report_dir"])).retire()
         named = self.variables.get("gpuready_vendors", [])
-        return {
-            "changed": False,
-            "vendors": parse_vendors([named] if isinstance(named, str) else named) if named else [],
-        }
+        vendors = parse_vendors([named] if isinstance(named, str) else named) if named else []
+        return {"changed": False, "vendors": vendors, "given": {role: self._given(role) for role in roles}}
 
-    def _check(self, role: str) -> Json:
-        module = _roles.MODULES[role]
-        given = {option: self.variables.get(f"{role}_{option}") for option in _roles.options(module)}
-        params, _ = validate(module, complete(module, given, self.variables, self.find_file))
-        module.parse(params)
-        return params
+    def _given(self, role: str) -> list[str]:
+        options = (name for name in _roles.options(_roles.MODULES[role]) if name != "wait")
+        return [name for name in options if self.variables.get(f"{role}_{name}") not in (None, [], {})]
 
     def _refuse_misspellings(self) -> None:
         known = _roles.variables()

@@ -89,12 +89,42 @@ options:
       - One HTTP or OCI repository that holds every chart, in place of the vendors' own.
       - Falls back to the variable C(gpuready_chart_repository).
     type: str
+  distribution:
+    description: Overrides detection. Falls back to the variable C(gpuready_distribution).
+    type: str
+    choices: [openshift, rke2, k3s, k0s, eks, gke, aks, microk8s, kubernetes]
+  catalog:
+    description:
+      - On OpenShift, the one CatalogSource that holds every operator, as C(name) or C(namespace/name).
+      - Falls back to the variable C(gpuready_catalog).
+    type: str
+  http_proxy:
+    description:
+      - Proxy for downloading charts, and for the containers that build drivers.
+      - Falls back to the variable C(gpuready_http_proxy).
+    type: str
+"""
+
+    IMAGES = r"""
+options:
+  image_registry:
+    description:
+      - A mirror that takes the place of every image's registry. The rest of each image's name stays.
+      - Falls back to the variable C(gpuready_image_registry).
+    type: str
+  pull_secrets:
+    description:
+      - Names of pull secrets. One written as C(namespace/name) is copied into the namespaces that we install to.
+      - Falls back to the variable C(gpuready_pull_secrets).
+    type: list
+    elements: str
+    default: []
 """
 
     RELEASE = r"""
 options:
   version:
-    description: Exact version of the chart. Without it, a first install takes our pin and an installed version stays.
+    description: Exact version. Without it, a first install takes our pin and an installed version stays.
     type: str
   namespace:
     description: Namespace for a first install. The default is upstream's usual one.

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.connection
   - gpuready.cluster.options.timeout
   - gpuready.cluster.options.site
+  - gpuready.cluster.options.images
   - gpuready.cluster.options.release
   - gpuready.cluster.options.operands
   - gpuready.cluster.options.files
@@ -142,10 +143,11 @@ from ..module_utils._amd import readiness, stack
 from ..module_utils._amd.settings import parse
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
-from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC, SITE_SPEC
+from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
+from ..module_utils._install.site import SITE_SPEC
 from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._ready.obstacles import require_ready
+from ..module_utils._kube.obstacles import require_ready
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,

@@ -44,12 +44,16 @@ nodes:
   returned: success
   type: dict
   sample:
-    gpu-1: {vendor: amd, cards: {MI50: 2}, allocatable: 2, driver_loaded: true, ready: true, cordoned: false}
+    gpu-1: {vendor: amd, cards: {MI50: 2}, allocatable: 2, driver_loaded: true, rdma_adapters: 0, ready: true}
 unknown_cards:
   description: PCI IDs of AMD display devices that are not known as GPUs.
   returned: success
   type: list
   elements: str
+rdma:
+  description: Whether a GPU node has an RDMA adapter, or the Network Operator is there.
+  returned: success
+  type: bool
 components:
   description:
     - Name to C(owner), C(namespace) and C(version), for each component that exists.
@@ -76,13 +80,15 @@ ARGUMENT_SPEC = CONNECTION_SPEC
 def run(params: Json, task: Task) -> Json:
     with connect(params) as client, Watcher(client) as watcher:
         nodes = read_nodes(watcher)
+        components = census(client)
         return {
             "distribution": distribution.detect(nodes),
             "version": client.request("GET", "/version").get("gitVersion"),
             "vendors": sorted({vendor.name for node in nodes for vendor in node.vendors}),
             "nodes": {node.name: describe_node(node) for node in nodes if node.vendors},
             "unknown_cards": sorted({card for node in nodes for card in node.unknown_cards()}),
-            "components": census(client),
+            "rdma": any(node.adapters for node in nodes if node.vendors) or "network-operator" in components,
+            "components": components,
         }
 
 

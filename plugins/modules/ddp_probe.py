@@ -15,6 +15,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options
   - gpuready.cluster.options.connection
   - gpuready.cluster.options.files
+  - gpuready.cluster.options.images
 options:
   launcher:
     description: How the agents are started. V(local) runs them on this machine.
@@ -60,6 +61,13 @@ options:
     description: Merged into each pod's container, for example to set C(resources).
     type: dict
     default: {}
+  rdma_resources:
+    description: RDMA resources for each pod, by name to count. The default is all that its node offers; V({}) is none.
+    type: dict
+  networks:
+    description: Multus networks for each pod, one entry for each device. The default is those of the resources.
+    type: list
+    elements: str
   step_timeout:
     description: Seconds after which one step counts as hung.
     type: float
@@ -164,12 +172,14 @@ msg:
 
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
+from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..module_utils._probe.conductor import Conductor
 from ..module_utils._probe.settings import parse
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
+    **IMAGES_SPEC,
     "files": {"type": "dict", "default": {}},
     "launcher": {"type": "str", "choices": ["kubernetes", "local"], "default": "kubernetes"},
     "backend": {"type": "str", "choices": ["nccl", "gloo"], "default": "nccl"},
@@ -181,6 +191,8 @@ ARGUMENT_SPEC = {
     "env": {"type": "dict", "default": {}},
     "pod": {"type": "dict", "default": {}},
     "container": {"type": "dict", "default": {}},
+    "rdma_resources": {"type": "dict"},
+    "networks": {"type": "list", "elements": "str"},
     "step_timeout": {"type": "float", "default": 120},
     "start_timeout": {"type": "int", "default": 1800},
     "all_pairs": {"type": "bool", "default": False},

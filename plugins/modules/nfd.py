@@ -14,6 +14,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.connection
   - gpuready.cluster.options.timeout
   - gpuready.cluster.options.site
+  - gpuready.cluster.options.images
   - gpuready.cluster.options.release
 options:
   wait:
@@ -49,12 +50,13 @@ from ..module_utils._base.task import Json, Task
 from ..module_utils._install import nfd
 from ..module_utils._install.components import NFD
 from ..module_utils._install.installer import Installer
-from ..module_utils._install.provider import RELEASE_SPEC, SITE_SPEC, Request, Site
+from ..module_utils._install.provider import RELEASE_SPEC, Request
+from ..module_utils._install.site import SITE_SPEC, Site
 from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.obstacles import settle
 from ..module_utils._kube.watch import Watcher
 from ..module_utils._ready.nfd import obstacles
-from ..module_utils._ready.obstacles import settle
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, **SITE_SPEC, **RELEASE_SPEC, "wait": {"type": "bool", "default": True}}
 
@@ -67,7 +69,7 @@ def parse(params: Json) -> tuple[Site, Request]:
 def run(params: Json, task: Task) -> Json:
     site, request = parse(params)
     with connect(params) as client, Watcher(client) as watcher:
-        installed = Installer(client, task, site).ensure(NFD, request, nfd.VALUES)
+        installed = nfd.install(Installer(client, task, site), request)
         if params["wait"] and not task.check and (findings := settle(watcher, task, obstacles, site.timeout)):
             task.warn(f"NFD cannot scan every node:\n{describe(finding.as_json() for finding in findings)}")
     return {"nfd": installed.as_json()}

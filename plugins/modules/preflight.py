@@ -32,6 +32,10 @@ vendors:
   returned: success
   type: list
   elements: str
+given:
+  description: For each role, the options that a variable sets.
+  returned: success
+  type: dict
 """
 
 from ..module_utils._base.shipped import run_module

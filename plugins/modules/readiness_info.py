@@ -50,13 +50,13 @@ from ..module_utils._base.findings import describe
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
 from ..module_utils._base.text import listing
-from ..module_utils._install.provider import TIMEOUT_SPEC
+from ..module_utils._install.site import TIMEOUT_SPEC
 from ..module_utils._inventory.cards import parse_vendors
 from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.obstacles import settle
 from ..module_utils._kube.watch import Watcher
-from ..module_utils._ready.obstacles import settle
 from ..module_utils._site.readiness import check_for
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, **TIMEOUT_SPEC, "vendors": {"type": "list", "elements": "str", "default": []}}

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import ModuleType
 
+from ..module_utils._base.task import Json
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..modules import amd_gpu, ddp_probe, nfd
-from ._arguments import SHARED
+from ..modules import amd_gpu, ddp_probe, nfd, nvidia_gpu, rdma_network
+from ._arguments import SHARED, Variables, complete, validate
 
-MODULES = {module.__name__.rpartition(".")[2]: module for module in (nfd, amd_gpu, ddp_probe)}
+MODULES = {module.__name__.rpartition(".")[2]: module for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, ddp_probe)}
 # Options that a role sets itself, or not at all.
 _INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail"}
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
@@ -16,6 +18,15 @@ COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_pr
 
 def options(module: ModuleType) -> list[str]:
     return [name for name in module.ARGUMENT_SPEC if name not in _INTERNAL]
+
+
+def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Json:
+    """The parameters that the role would give its module, once the module has found no fault in them."""
+    module = MODULES[role]
+    args = {option: given.get(f"{role}_{option}") for option in options(module)}
+    params, _ = validate(module, complete(module, args, given, find_file))
+    module.parse(params)
+    return params
 
 
 def variables() -> list[str]:

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from unit import everything
 
-from lab.layout import API, KUBECONFIG, STATE
+from lab import crds
+from lab.layout import API, KUBECONFIG, STATE, LabError
 from lab.shell import until
 from plugins.module_utils._kube.client import connect
 from plugins.module_utils._kube.connection import CONNECTION_SPEC
@@ -20,6 +22,7 @@ from plugins.module_utils._kube.kinds import CONFIG_MAP
 from plugins.module_utils._kube.watch import Watcher
 
 LAB = "--nodes 1"
+STRICT = ("apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "-f", "-")
 CA = str(STATE / "api.crt")
 
 
@@ -173,3 +176,23 @@ def test_diagnose_reads_a_failed_jobs_pods(lab):
     text = lab.play("playbooks/diagnose.yml", diagnose_job="train").passed().text
     assert "n1: duplicate-gpu" in text
     assert "{{ 7 * 7 }}" in text
+
+
+def test_every_object_that_we_build_passes_the_real_crds_strictly(lab, shared):
+    def accepted(item):
+        return until(f"{item['kind']} to pass", lambda: lab.kubectl(*STRICT, input=json.dumps(item)), seconds=10)
+
+    crds.OLD_DEVICE_CONFIG.install(lab.api)
+    assert all(map(accepted, everything.amd_objects("v1.3.0")))
+    for crd in (
+        crds.DEVICE_CONFIG,
+        crds.OPENSHIFT_RULE,
+        crds.NFD_INSTANCE,
+        crds.CLUSTER_POLICY,
+        crds.IP_POOL,
+        *crds.NETWORK,
+    ):
+        crd.install(lab.api)
+    assert accepted({"apiVersion": "v1", "kind": "List", "items": list(everything.objects())})
+    with pytest.raises(LabError, match=r"field not declared in schema|unknown field"):
+        lab.kubectl(*STRICT, input=json.dumps(crds.CLUSTER_POLICY.new("typo", spec={"drivr": {}})))

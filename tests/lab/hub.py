@@ -25,6 +25,7 @@ from .layout import (
     pod_subnet,
 )
 from .shell import run, spawn, until
+from .standins import olm
 
 
 def main():
@@ -64,8 +65,10 @@ def _start(nodes):
         machines.fit(node, options())
         namespaces = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, sys.executable, LAB, "_node", node)
-    spawn("standins", sys.executable, LAB, "_standins")
     until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)
+    if options()["openshift"]:
+        olm.install(api, nodes)
+    spawn("standins", sys.executable, LAB, "_standins")
     until("the default service account", lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
 
 

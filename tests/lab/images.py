@@ -10,17 +10,31 @@ import tarfile
 
 from .layout import CGROUP, SCRATCH, STATE, TORCH_IMAGE
 from .programs import found
+from .standins import nvidia
 
 ARCHIVE = SCRATCH / "images.tar"
 RUNC = STATE / "runc"
 PAUSE = "localhost/pause:1"
-AMD_VERSIONS = ("v1.3.0", "v1.5.1")
+MIRROR = "mirror.lab/gpu"
+AMD_VERSIONS = ("v1.3.0", "v1.3.1", "v1.4.1", "v1.5.0", "v1.5.1")
 # Real names, so that a pod that names any other image fails to pull it, as it would with a wrong tag.
 STAND_INS = [
     "registry.k8s.io/nfd/node-feature-discovery:v0.19.0",
     "registry.k8s.io/nfd/node-feature-discovery:v0.18.3",
     "quay.io/jetstack/cert-manager-controller:v1.21.1",
     "docker.io/library/busybox:1.36",
+    "registry.redhat.io/openshift4/ose-cluster-nfd-rhel9-operator:v4.18",
+    "registry.redhat.io/openshift4/ose-node-feature-discovery-rhel9:v4.18",
+    "registry.redhat.io/kmm/kernel-module-management-rhel9-operator:v2.4.0",
+    "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/aws-efa-k8s-device-plugin:v0.5.20",
+    "nvcr.io/nvidia/gpu-operator:v26.3.3",
+    "nvcr.io/nvidia/gpu-operator:v26.7.0",
+    "nvcr.io/nvidia/cloud-native/network-operator:v26.4.1",
+    *(image for _, image in nvidia.OPERANDS.values()),
+    *(
+        f"nvcr.io/nvidia/mellanox/{name}:network-operator-v26.4.1"
+        for name in ("sriov-network-device-plugin", "k8s-rdma-shared-dev-plugin", "nvidia-k8s-ipam", "multus-cni")
+    ),
     *(f"docker.io/rocm/k8s-device-plugin:{kind}1.31.0.{n}" for kind in ("", "labeller-") for n in (6, 10)),
     *(
         f"docker.io/rocm/{name}:{version}"
@@ -57,7 +71,8 @@ def _skeleton():
 def build():
     layer = _skeleton()
     manifest = []
-    paths = {"/usr/bin": [PAUSE, *STAND_INS], f"{sys.prefix}/bin:/usr/bin": [TORCH_IMAGE]}
+    mirrored = [f"{MIRROR}/{name.partition('/')[2]}" for name in STAND_INS if "rocm" not in name]
+    paths = {"/usr/bin": [PAUSE, *STAND_INS, *mirrored], f"{sys.prefix}/bin:/usr/bin": [TORCH_IMAGE]}
     with tarfile.open(ARCHIVE, "w") as tar:
         _add(tar, "layer.tar", layer)
         for number, (path, tags) in enumerate(paths.items()):

@@ -60,7 +60,7 @@ def options():
 
 def environment():
     """The environment of the lab's own programs, and of `lab run`."""
-    folders = [Path(sys.prefix) / "bin", PROGRAMS / "conda/bin", PROGRAMS / "debian/usr/bin"]
+    folders = [Path(sys.prefix) / "bin", PROGRAMS / "conda/bin", PROGRAMS / "debian/usr/bin", PROGRAMS / "oc/bin"]
     inherited = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
     return {
         **inherited,

@@ -4,21 +4,35 @@ import json
 
 from .layout import hardware, node_index
 
+
+def _device(text):
+    return dict(zip(("vendor", "device", "class"), text.split(":")))
+
+
 CARDS = {
-    "MI50": {"vendor": "1002", "device": "66a1", "class": "0380"},
-    "MI300X": {"vendor": "1002", "device": "74a1", "class": "1200"},
-    "MI300X-VF": {"vendor": "1002", "device": "74b5", "class": "1200"},
+    "MI50": _device("1002:66a1:0380"),
+    "MI300X": _device("1002:74a1:1200"),
+    "MI300X-VF": _device("1002:74b5:1200"),
+    "H100": _device("10de:2330:0302"),
 }
-GPUS_PER_NODE = 2
+VENDORS = {"amd": ["MI50"], "nvidia": ["H100"], "mixed": ["MI50", "H100"]}
+ADAPTERS = {
+    "infiniband": _device("15b3:1021:0207"),
+    "roce": _device("15b3:1021:0200"),
+    "efa": _device("1d0f:efa1:0200"),
+}
+PER_NODE = 2
 # Every server has a display chip for its console. It must never count as a GPU.
-CONSOLE = {"vendor": "1002", "device": "515e", "class": "0300"}
+CONSOLE = _device("1002:515e:0300")
 
 
 def fit(node, options):
-    cards = options["cards"]
-    card = CARDS[cards[(node_index(node) - 1) % len(cards)]]
+    """The nodes are split evenly among the cards. Those with NVIDIA cards have InfiniBand, unless told otherwise."""
+    cards = options["cards"] or VENDORS[options["gpus"]]
+    card = CARDS[cards[(node_index(node) - 1) * len(cards) // options["nodes"]]]
+    adapter = ADAPTERS.get(options["adapters"] or ("infiniband" if card["vendor"] == "10de" else "none"))
     hardware(node).mkdir(parents=True)
-    (hardware(node) / "pci.json").write_text(json.dumps([CONSOLE, *[card] * GPUS_PER_NODE]))
+    (hardware(node) / "pci.json").write_text(json.dumps([CONSOLE, *filter(None, [card, adapter] * PER_NODE)]))
     driver(node).touch()
 
 
@@ -28,10 +42,16 @@ def driver(node):
 
 
 def devices(node):
-    """The node's PCI devices. A Node object with no machine behind it has none."""
-    listing = hardware(node) / "pci.json"
-    return json.loads(listing.read_text()) if listing.exists() else []
+    return json.loads((hardware(node) / "pci.json").read_text())
 
 
-def gpus(node):
-    return [device for device in devices(node) if device != CONSOLE]
+def gpus(node, vendor=None):
+    return [device for device in devices(node) if device in CARDS.values() and vendor in (None, device["vendor"])]
+
+
+def working_gpus(node, vendor):
+    return gpus(node, vendor) if driver(node).exists() else []
+
+
+def adapters(node, vendor):
+    return [device for device in devices(node) if device in ADAPTERS.values() and device["vendor"] == vendor]

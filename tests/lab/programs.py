@@ -17,6 +17,7 @@ CONDA = {
         "runc",
         "cni-plugins",
     ],
+    "oc": ["openshift-cli"],
     "helm3": ["kubernetes-helm=3.19"],
 }
 # Program to Debian package.

@@ -9,7 +9,7 @@ from .._base.pools import Pool
 from .._base.task import Json
 from .._base.text import release_number
 from .._inventory.cards import ACCELERATOR, AMD, AMD_CARDS, AMD_GPU_LABEL
-from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE, title
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Kind, title
 from .settings import Settings
 from .versions import PINS, Pins
 
@@ -30,19 +30,20 @@ def needs_kmm(version: str, settings: Settings) -> bool:
     return release_number(version) < _OPTIONAL_KMM or settings.params["driver_enabled"]
 
 
-def chart_values(version: str, own_kmm: bool, any_kmm: bool) -> Json:
+def chart_values(version: str, settings: Settings, own_kmm: bool, any_kmm: bool) -> Json:
     # The chart would bring a second NFD, and a DeviceConfig that later upgrades ignore.
     values = {
         "node-feature-discovery": {"enabled": False},
         "crds": {"defaultCR": {"install": False}},
         "kmm": {"enabled": own_kmm},
+        **compact({"global": {"proxy": {"env": settings.site.proxy_env()}}}),
     }
     # Remediation brings its own Argo Workflows, whose CRDs collide with a cluster's own.
     newer = {"kmm": {"watch": any_kmm}, "remediation": {"enabled": False, "installCRDs": False}}
     return merged(values, newer if release_number(version) >= _OPTIONAL_KMM else {})
 
 
-def feature_rule(settings: Settings) -> Json:
+def feature_rule(settings: Settings, kind: Kind, namespace: str) -> Json:
     """Label the cards that upstream's rule lacks. The list is fixed, so a node that joins later needs no run."""
     lacking = {pci_id for card in AMD_CARDS if not card.upstream for pci_id in card.pci_ids}
 
@@ -52,13 +53,15 @@ def feature_rule(settings: Settings) -> Json:
 
     either = [devices("device", sorted({*lacking, *settings.extra_pci_ids})), devices("class", [ACCELERATOR])]
     rule = {"name": "amd-gpu", "labels": _GPU_NODES, "matchAny": either}
-    return NODE_FEATURE_RULE.new("gpuready-amd-gpu", spec={"rules": [rule]})
+    return kind.new("gpuready-amd-gpu", namespace, spec={"rules": [rule]})
 
 
-def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins) -> list[Json]:
+def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, openshift: bool) -> list[Json]:
     """A pool's ConfigMaps, then its DeviceConfig: a missing ConfigMap blocks every operand."""
     params, tolerations = settings.params, settings.tolerations
     maps: list[Json] = []
+    images = settings.site.images
+    rocm, secret = images.at(_IMAGES), next(iter(images.secret_references), None)
 
     def config_map(suffix: str, content: Json) -> Json:
         name = f"{pool.name}-{suffix}"
@@ -69,11 +72,11 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins) -> 
         "selector": {**_GPU_NODES, **pool.selector},
         # The CRD's default is to manage the driver.
         "driver": {"enable": params["driver_enabled"]},
-        "commonConfig": {"initContainerImage": "docker.io/library/busybox:1.36"},
+        "commonConfig": {"initContainerImage": images.at("docker.io/library/busybox:1.36")},
         "devicePlugin": {
             "enableNodeLabeller": True,
-            "devicePluginImage": f"{_IMAGES}/k8s-device-plugin:{pins.device_plugin}",
-            "nodeLabellerImage": f"{_IMAGES}/k8s-device-plugin:labeller-{pins.device_plugin}",
+            "devicePluginImage": f"{rocm}/k8s-device-plugin:{pins.device_plugin}",
+            "nodeLabellerImage": f"{rocm}/k8s-device-plugin:labeller-{pins.device_plugin}",
             "devicePluginTolerations": tolerations,
             "nodeLabellerTolerations": tolerations,
         },
@@ -85,27 +88,30 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins) -> 
         spec["driver"].update(
             version=settings.asked(pool, "driver_version"),
             image=params["driver_image"],
-            # The kernel's own amdgpu would load first.
-            blacklist=True,
+            # The kernel's own amdgpu would load first. On OpenShift that takes a MachineConfig, which reboots nodes.
+            blacklist=not openshift or None,
             tolerations=tolerations if release_number(pins.operator) >= (1, 4, 0) else None,
         )
     if params["exporter_enabled"]:
         config = settings.exporter_config(pins.exporter)
         spec["metricsExporter"].update(
-            image=f"{_IMAGES}/device-metrics-exporter:{pins.exporter}",
+            image=f"{rocm}/device-metrics-exporter:{pins.exporter}",
             config=config_map("exporter", config),
             # The operator overrides the file's port with this one.
             port=config.get("ServerPort") or 5000,
             tolerations=tolerations,
         )
     if params["test_runner_enabled"]:
-        spec["testRunner"].update(image=f"{_IMAGES}/test-runner:{pins.operator}", tolerations=tolerations)
+        spec["testRunner"].update(image=f"{rocm}/test-runner:{pins.operator}", tolerations=tolerations)
     if params["partition_profiles"]:
         spec["configManager"].update(
-            image=f"{_IMAGES}/device-config-manager:{pins.operator}",
+            image=f"{rocm}/device-config-manager:{pins.operator}",
             config=config_map("partitions", {"gpu-config-profiles": params["partition_profiles"]}),
             configManagerTolerations=tolerations,
         )
+    for section in ("driver", "devicePlugin", "metricsExporter", "testRunner", "configManager"):
+        if spec[section].get("enable", True):
+            spec[section]["imageRegistrySecret"] = secret
     metadata = {"annotations": {PINS: json.dumps(pins._asdict())}}
     spec = merged(compact(spec), params["spec"], pool.options["spec"])
     return [*maps, DEVICE_CONFIG.new(pool.name, namespace, metadata=metadata, spec=spec)]
@@ -118,9 +124,9 @@ def selector_of(config: Json) -> dict[str, str]:
 def config_maps_of(configs: list[Json]) -> set[str]:
     """The titles of the ConfigMaps that these DeviceConfigs need. One that GitOps took over still needs ours."""
     return {
-        title(CONFIG_MAP.new(name, config["metadata"]["namespace"]))
+        title(CONFIG_MAP.new(name, config["metadata"].get("namespace")))
         for config in configs
-        for section in config["spec"].values()
+        for section in config.get("spec", {}).values()
         if (name := dig(section, "config", "name"))
     }
 

@@ -14,10 +14,10 @@ from .._inventory.cards import AMD, AMD_GPU_LABEL
 from .._inventory.nodes import read_nodes
 from .._kube.converge import is_ours
 from .._kube.kinds import DAEMON_SET, DEVICE_CONFIG, title
+from .._kube.obstacles import Obstacle
 from .._kube.pods import condition, is_true
 from .._kube.watch import Watcher
-from .._ready.gpus import node_obstacle
-from .._ready.obstacles import Obstacle
+from .._ready.gpus import node_obstacle, without_operator
 from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
 from .objects import operands, selector_of
 
@@ -27,8 +27,8 @@ _READ_LOG = "Read the AMD GPU operator's log."
 def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
     configs = list(watcher.objects(DEVICE_CONFIG))
     nodes = [node for node in read_nodes(watcher) if node.ready and node.has(AMD)]
-    if not configs and any(node.gpus(AMD) for node in nodes):
-        yield from filter(None, (node_obstacle(node, AMD, DaemonSets(watcher, []), False) for node in nodes))
+    if not configs:
+        yield from without_operator(watcher, nodes, AMD)
     for namespace in {config["metadata"]["namespace"] for config in configs}:
         yield from operator_obstacles(watcher, AMD_OPERATOR, namespace)
     selected: set[str] = set()

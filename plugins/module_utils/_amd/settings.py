@@ -10,7 +10,8 @@ from .._base.pools import Pool, parse_pools
 from .._base.task import Error, Json
 from .._base.text import release_number, words
 from .._install.components import AMD_OPERATOR
-from .._install.provider import Request, Site
+from .._install.provider import Request
+from .._install.site import Site
 from .._kube.tolerations import parse_tolerations
 from . import exporter_config
 from .exporter_names import OLDEST, RELEASES

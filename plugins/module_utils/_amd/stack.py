@@ -9,6 +9,7 @@ from .._base.data import contains, dig
 from .._base.pools import Pool, refuse_shared_nodes
 from .._base.task import Error, Json, Task
 from .._base.text import listing
+from .._install import nfd
 from .._install.components import AMD_OPERATOR, CERT_MANAGER, KMM
 from .._install.installer import Installer
 from .._install.provider import Installed, Request
@@ -17,15 +18,13 @@ from .._inventory.disruption import refuse_disruption
 from .._inventory.nodes import Node, read_nodes
 from .._kube.client import Client
 from .._kube.converge import converge, is_ours
-from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE_FEATURE_RULE, title
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, title
+from .._kube.obstacles import require_ready
 from .._kube.watch import Watcher
-from .._ready.obstacles import require_ready
 from .._ready.workloads import operator_obstacles
 from . import exporter_config, objects, versions
 from .settings import DEFAULT_POOL, Settings
 
-OWNER = "amd-gpu"
-KINDS = (DEVICE_CONFIG, CONFIG_MAP, NODE_FEATURE_RULE)
 _PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
 
 
@@ -34,23 +33,22 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     if not installer.find(AMD_OPERATOR) and (plugin := installer.survey.bare_plugin(AMD.name)):
         task.warn(f"{plugin.title} already offers the AMD GPUs, so no operator is installed beside it.")
         return {"operator": None, "pools": {}}
-    if not task.check and not client.serves(NODE_FEATURE_RULE):
-        raise Error("The AMD GPU operator needs Node Feature Discovery. Run the nfd role first.")
+    rules = nfd.require_rules(client, task)
     with Watcher(client) as watcher:
         nodes = [node for node in read_nodes(watcher) if node.has(AMD) or node.unknown_cards()]
-    pin = versions.first_operator(card for node in nodes for card in node.cards(AMD))
+    pin = versions.first_operator((card for node in nodes for card in node.cards(AMD)), installer.openshift)
     operator = installer.target(AMD_OPERATOR, settings.operator, pin)
     live = list(client.items(DEVICE_CONFIG))
     ours = {config["metadata"]["name"]: config for config in live if is_ours(config)}
     theirs = [config for config in live if not is_ours(config)]
     members = _members(task, settings, nodes, theirs, bool(ours))
 
-    wanted, summary = [objects.feature_rule(settings)], {}
+    wanted, summary = [objects.feature_rule(settings, rules, operator.namespace)], {}
     for pool, held in members:
         cards = (card for node in held for card in node.cards(AMD))
         asked = settings.asked(pool, "exporter_version"), settings.params["device_plugin_version"]
-        pins = versions.pins(_release(operator, pin), cards, ours.get(pool.name), *asked)
-        wanted += objects.pool_objects(settings, pool, operator.namespace, pins)
+        pins = versions.pins(operator.release(pin), cards, ours.get(pool.name), *asked)
+        wanted += objects.pool_objects(settings, pool, operator.namespace, pins, installer.openshift)
         summary[pool.name] = {"nodes": len(held), "exporter": pins.exporter, "device_plugin": pins.device_plugin}
         if settings.params["exporter_enabled"] and exporter_config.profiles(settings.exporter_config(pins.exporter)):
             task.warn("ProfilerMetrics is on. The profiler's helper has crashed and filled disks with core dumps.")
@@ -59,14 +57,10 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
 
     _install(installer, settings, operator, pin, live)
     if members:
-        converge(client, task, OWNER, wanted, prune=KINDS, spare=objects.config_maps_of(theirs))
+        converge(
+            client, task, AMD_OPERATOR.name, wanted, (DEVICE_CONFIG, CONFIG_MAP, rules), objects.config_maps_of(theirs)
+        )
     return {"operator": operator.as_json(), "pools": summary}
-
-
-def _release(operator: Installed, pin: str) -> str:
-    """Someone else's operator may run from a digest or a moving tag."""
-    number = re.match(r"v?(\d+\.\d+\.\d+)", operator.version or "")
-    return f"v{number[1]}" if number else pin
 
 
 def _labels(node: Node) -> dict[str, str]:
@@ -111,13 +105,15 @@ def _disruptions(
 
 def _install(installer: Installer, settings: Settings, operator: Installed, pin: str, configs: list[Json]) -> None:
     values: Json = {}
-    if operator.ours:
-        version, installed = _release(operator, pin), installer.find(AMD_OPERATOR)
+    if operator.ours and installer.openshift:
+        installer.ensure(KMM, Request(), {})
+    elif operator.ours:
+        version, installed = operator.release(pin), installer.find(AMD_OPERATOR)
         # KMM stays once it is there: a driver that it loaded can only be unloaded by it.
         bundled = bool(installed and dig(installed.values, "kmm", "enabled"))
         needed = bundled or objects.needs_kmm(version, settings)
         bundled = bundled or (needed and not installer.find(KMM))
-        values = objects.chart_values(version, own_kmm=bundled, any_kmm=needed)
+        values = objects.chart_values(version, settings, own_kmm=bundled, any_kmm=needed)
         if installed and installed.version != operator.version:
             _refuse_upgrade_in_flight(configs)
         if dig(settings.operator.values, "kmm", "enabled", default=bundled):

@@ -17,6 +17,10 @@ PINS = "gpuready.cluster/pins"
 _DEVICE_PLUGIN = {"v1.3.0": "1.31.0.6", "v1.4.0": "1.31.0.10"}
 
 
+# OpenShift's catalog has no 1.3.0.
+_FIRST_CERTIFIED = "v1.3.1"
+
+
 class Pins(NamedTuple):
     operator: str
     exporter: str
@@ -27,10 +31,14 @@ def _last_releases(cards: Iterable[str]) -> list[str | None]:
     return [AMD_BY_ID[card].last_release if card in AMD_BY_ID else None for card in set(cards)]
 
 
-def first_operator(cards: Iterable[str]) -> str:
+def first_operator(cards: Iterable[str], openshift: bool = False) -> str:
     """The current chart, unless every card needs an older one."""
     limits = _last_releases(cards)
-    return min(filter(None, limits), key=release_number) if limits and all(limits) else AMD_OPERATOR.pin
+    package = AMD_OPERATOR.package
+    if limits and all(limits):
+        oldest = min(filter(None, limits), key=release_number)
+        return max(oldest, _FIRST_CERTIFIED, key=release_number) if openshift else oldest
+    return (openshift and package and package.pin) or AMD_OPERATOR.pin
 
 
 def pins(operator: str, cards: Iterable[str], live: Json | None, exporter: str | None, plugin: str | None) -> Pins:

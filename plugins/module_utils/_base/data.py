@@ -37,3 +37,9 @@ def contains(whole: Any, part: Any) -> bool:
     if isinstance(part, list):
         return isinstance(whole, list) and len(whole) == len(part) and all(map(contains, whole, part))
     return bool(whole == part)
+
+
+def nested(path: str, value: Any) -> Json:
+    """`a.b` and 1 give {"a": {"b": 1}}."""
+    first, _, rest = path.partition(".")
+    return {first: nested(rest, value) if rest else value}

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from .._base.task import Json
-from .._kube.client import ApiError, Client
-from .._kube.converge import labels_of
-from . import releases
+from .._kube.client import Client
+from .._kube.converge import OWNER, is_ours, labels_of
+from .._kube.kinds import SECRET, SUBSCRIPTION
 from .components import COMPONENTS
 from .provider import US, Installed
 from .survey import Survey
 
 
 def census(client: Client) -> dict[str, Json]:
-    try:
-        secrets = releases.latest_revisions(client).values()
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        secrets = {}.values()  # Without the right to list Secrets, our releases show as anyone's Helm releases.
-    ours = {(secret["metadata"]["namespace"], labels_of(secret)["name"]) for secret in secrets}
+    # Without the right to list Secrets, our releases show as anyone's Helm releases.
+    secrets = client.items_if_allowed(SECRET, labels=f"owner=helm,{OWNER}", metadata_only=True)
+    subscriptions = filter(is_ours, client.items_if_allowed(SUBSCRIPTION, labels=OWNER))
+    ours = {(item["metadata"]["namespace"], labels_of(item)["name"]) for item in secrets}
+    ours |= {(item["metadata"]["namespace"], item["spec"]["name"]) for item in subscriptions}
     survey, found = Survey(client), {}
     for name, component in COMPONENTS.items():
         if workload := survey.find(component):
-            owned = (workload.namespace, workload.helm_release) in ours and not workload.tracker
-            owner = US if owned else workload.manager
+            source = (
+                component.package.name if component.package and workload.manager == "OLM" else workload.helm_release
+            )
+            owner = US if (workload.namespace, source) in ours and not workload.tracker else workload.manager
             found[name] = Installed(owner, workload.namespace, workload.version(component)).as_json()
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable
 
 from .._base.data import merged
 from .._base.task import Change, Error, Json, Task
@@ -14,7 +15,8 @@ from .._kube.lease import exclusively
 from . import releases
 from .components import Component
 from .helm_program import Helm, helm_for
-from .provider import Installed, Site, Wanted, ensure_namespace
+from .provider import US, Installed, Wanted
+from .site import Site
 
 _WEBHOOK_SECONDS = 120
 
@@ -33,24 +35,25 @@ class HelmProvider:
         missing += [f"{CRD.name} {kind.crd}" for kind in component.kinds if not self._client.serves(kind)]
         faults = [f"status {release.status}"] if release.status != "deployed" else []
         faults += [f"{name} is missing" for name in missing]
-        return Installed(tracker or "gpuready", release.namespace, release.version, release.values, faults)
+        return Installed(tracker or US, release.namespace, release.version, release.values, faults)
 
-    def apply(self, wanted: Wanted, installed: Installed | None) -> None:
+    def apply(self, wanted: Wanted, installed: Installed | None, prepare: Callable[[], None]) -> None:
         component = wanted.component
         before = _summary(installed.version, installed.values, installed.faults) if installed else {}
         if installed and (installed.version, installed.values, installed.faults) == (wanted.version, wanted.values, []):
+            prepare()
             return
         subject = f"Helm release {wanted.namespace}/{component.release}"
         after = _summary(wanted.version, wanted.values, [])
         change = Change("update" if installed else "create", subject, before, after, validated=not self._task.check)
         if self._task.check:
-            ensure_namespace(self._client, self._task, wanted)
+            prepare()
         else:
             self._task.progress(f"Installing {component.chart} {wanted.version}")
-            with helm_for(self._client.connection) as helm:
+            with helm_for(self._client.connection, self._site.proxy_env()) as helm:
                 repository = self._site.chart_repository or component.repository
-                chart = helm.pull(repository, component.chart, wanted.version)
-                ensure_namespace(self._client, self._task, wanted)
+                chart = helm.pull(repository, component.chart, wanted.version or component.pin)
+                prepare()
                 with exclusively(self._client, self._task, component.name, wanted.namespace, self._site.timeout):
                     self._install(helm, chart, wanted)
         self._task.record(change)
@@ -66,12 +69,15 @@ class HelmProvider:
                 f"Helm release {wanted.namespace}/{component.release} is someone else's, and none of its workloads "
                 "exist. Repair it or remove it."
             )
-        if release and (release.version != wanted.version or not all(map(self._client.serves, component.kinds))):
+        upgrading = bool(release and release.version != wanted.version)
+        if release and (upgrading or not all(map(self._client.serves, component.kinds))):
             self._apply_crds(helm, chart)
         arguments = [
             *("upgrade", "--install", component.release, chart, "--namespace", wanted.namespace),
             *("--values", "-", "--reset-values", "--labels", f"{OWNER}={component.name}"),
             f"--timeout={self._site.timeout}s",
+            # The server's OpenAPI document lags behind CRDs that have just been updated.
+            *["--disable-openapi-validation"] * upgrading,
             # Helm 4's server-side apply rejects the nulls and stray fields in vendors' charts.
             *["--server-side=false"] * (helm.version >= (4,)),
         ]
@@ -85,6 +91,16 @@ class HelmProvider:
                 if "failed calling webhook" not in str(error) or time.monotonic() > deadline:
                     raise Error(f"Cannot install {component.chart} {wanted.version}: {error}") from None
                 time.sleep(2)
+
+    def remove(self, component: Component) -> None:
+        release = releases.find(self._client, component.name)
+        if release:
+            subject = f"Helm release {release.namespace}/{release.name}"
+            self._task.record(Change("delete", subject, _summary(release.version, release.values, []), {}))
+            if not self._task.check:
+                options = [f"--timeout={self._site.timeout}s", *["--no-hooks"] * (not component.delete_hooks)]
+                with helm_for(self._client.connection) as helm:
+                    helm.run("uninstall", release.name, "--namespace", release.namespace, *options)
 
     def _apply_crds(self, helm: Helm, chart: str) -> None:
         """Helm installs the CRDs in a chart's crds/ once, and never updates or restores them."""

@@ -20,11 +20,11 @@ _OLDEST = (3, 13)  # The first with --labels, which mark a release as ours.
 
 
 class Helm:
-    def __init__(self, connection: Connection, folder: str) -> None:
+    def __init__(self, connection: Connection | None, folder: str, proxy: dict[str, str]) -> None:
         program = shutil.which("helm")
         if not program:
             raise Error("helm is not on PATH. Install Helm 3.13 or newer: https://helm.sh/docs/intro/install/")
-        self._program, self._connection, self._folder = program, connection, folder
+        self._program, self._connection, self._folder, self._proxy = program, connection, folder, proxy
         text = self.run("version", "--template", "{{.Version}}")
         self.version = tuple(int(part) for part in re.findall(r"\d+", text)[:2])
         if self.version < _OLDEST:
@@ -35,7 +35,8 @@ class Helm:
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith(("HELM_KUBE", "HELM_DRIVER"))
         }
-        environment = {**inherited, **self._connection.write_kubeconfig(self._folder)}
+        cluster = self._connection.write_kubeconfig(self._folder) if self._connection else {}
+        environment = {**inherited, **cluster, **(self._proxy if arguments[0] == "pull" else {})}
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [self._program, *arguments], env=environment, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8"
@@ -67,6 +68,6 @@ class Helm:
 
 
 @contextlib.contextmanager
-def helm_for(connection: Connection) -> Iterator[Helm]:
+def helm_for(connection: Connection | None, proxy: dict[str, str] | None = None) -> Iterator[Helm]:
     with tempfile.TemporaryDirectory(prefix="gpuready-") as folder:
-        yield Helm(connection, folder)
+        yield Helm(connection, folder, proxy or {})

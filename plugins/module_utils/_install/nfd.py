@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import json
+
 from .._base.data import dig, merged
-from .._base.task import Error, Json
+from .._base.task import Error, Json, Task
+from .._kube.client import Client
+from .._kube.converge import converge, is_ours
+from .._kube.kinds import NFD_INSTANCE, NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE, Kind
+from .components import NFD
+from .installer import Installer
+from .provider import Installed, Request
 
 # NVIDIA's operators select on pci-10de.present and pci-15b3.present, which exist only with `vendor` as the sole field.
 # NFD's default classes leave out network cards (02).
@@ -15,6 +23,36 @@ VALUES = {
     "worker": {"tolerations": [{"operator": "Exists"}], "config": WORKER_CONFIG},
     "master": {"config": {"extraLabelNs": ["nvidia.com"]}},
 }
+
+
+def install(installer: Installer, request: Request) -> Installed:
+    client, placed = installer.client, installer.ensure(NFD, request, VALUES)
+    # OpenShift's operator runs nothing until it is given an instance.
+    if installer.openshift and (placed.ours or placed.owner == "OLM") and all(map(is_ours, client.items(NFD_INSTANCE))):
+        converge(client, installer.task, NFD.name, [instance(placed.namespace, request.values)])
+    return placed
+
+
+def instance(namespace: str, values: Json) -> Json:
+    """It names no image: one that does not match the cluster's release keeps the master from starting."""
+    chosen = merged(VALUES, values)
+    spec = {
+        "operand": {"workerTolerations": chosen["worker"]["tolerations"]},
+        "workerConfig": {"configData": json.dumps(chosen["worker"]["config"])},
+        "extraLabelNs": chosen["master"]["config"]["extraLabelNs"],
+    }
+    return NFD_INSTANCE.new("nfd-instance", namespace, spec=spec)
+
+
+def rule_kind(client: Client) -> Kind | None:
+    return client.first_served(NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE)
+
+
+def require_rules(client: Client, task: Task) -> Kind:
+    kind = rule_kind(client)
+    if not kind and not task.check:
+        raise Error("The cluster has no Node Feature Discovery. Run the nfd role first.")
+    return kind or NODE_FEATURE_RULE
 
 
 def check_values(values: Json) -> None:

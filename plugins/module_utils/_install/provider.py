@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .._base.task import Error, Json, Task
+from .._base.task import Json
 from .._base.text import release_number, require_name
-from .._kube.client import Client
-from .._kube.converge import converge, is_ours
-from .._kube.kinds import NAMESPACE
 from .._kube.tolerations import TOLERATIONS_SPEC
 from .components import Component
 
 US = "gpuready"
-TIMEOUT_SPEC = {"timeout": {"type": "int", "default": 1200}}
-SITE_SPEC = {
-    "chart_repository": {"type": "str"},
-    **TIMEOUT_SPEC,
-}
 OPERANDS_SPEC = {
     "tolerations": TOLERATIONS_SPEC,
     "allow_disruption": {"type": "bool", "default": False},
@@ -29,22 +23,6 @@ RELEASE_SPEC = {
     "namespace": {"type": "str"},
     "values": {"type": "dict", "default": {}},
 }
-
-
-@dataclass(frozen=True)
-class Site:
-    """The settings that hold for every component."""
-
-    chart_repository: str | None
-    timeout: int
-
-    @classmethod
-    def from_params(cls, params: Json) -> Site:
-        if params["timeout"] < 1:
-            raise Error("gpuready_timeout must be at least 1 second.")
-        if not (params["chart_repository"] or "oci://").startswith(("oci://", "https://", "http://")):
-            raise Error("gpuready_chart_repository must start with https://, http:// or oci://.")
-        return cls(**{name: params[name] for name in SITE_SPEC})
 
 
 @dataclass(frozen=True)
@@ -72,6 +50,11 @@ class Installed:
     values: Json = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
 
+    def release(self, fallback: str) -> str:
+        """Its version as vX.Y.Z. Someone else's may run from a digest or a moving tag."""
+        number = re.match(r"v?(\d+\.\d+\.\d+)", self.version or fallback) or re.match(r"v?(.*)", fallback)
+        return f"v{number and number[1]}"
+
     @property
     def ours(self) -> bool:
         return self.owner == US
@@ -84,7 +67,7 @@ class Installed:
 class Wanted:
     component: Component
     namespace: str
-    version: str
+    version: str | None
     values: Json
 
 
@@ -92,12 +75,7 @@ class Provider(Protocol):
     def find(self, component: Component) -> Installed | None:
         """The copy that we installed, if there is one."""
 
-    def apply(self, wanted: Wanted, installed: Installed | None) -> None: ...
+    def apply(self, wanted: Wanted, installed: Installed | None, prepare: Callable[[], None]) -> None:
+        """Install or update. `prepare` makes the namespace, and is called once the source is known to be there."""
 
-
-def ensure_namespace(client: Client, task: Task, wanted: Wanted) -> None:
-    live = client.get(NAMESPACE, wanted.namespace)
-    if not live or is_ours(live):
-        labels = {"pod-security.kubernetes.io/enforce": "privileged"} if wanted.component.privileged else {}
-        if labels or not live:
-            converge(client, task, "namespaces", [NAMESPACE.new(wanted.namespace, metadata={"labels": labels})])
+    def remove(self, component: Component) -> None: ...

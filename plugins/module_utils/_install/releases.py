@@ -83,18 +83,10 @@ class Release:
         client.merge(self.secret, {"metadata": {"labels": {"status": "failed"}}, "data": {"release": packed}})
 
 
-def latest_revisions(client: Client, component: str | None = None) -> dict[str, Json]:
-    """Component name to the metadata of our release's newest Secret."""
-    selector = f"owner=helm,{OWNER}" + (f"={component}" if component else "")
-    secrets = client.items(SECRET, labels=selector, metadata_only=True)
-    by_age = sorted(secrets, key=lambda secret: int(labels_of(secret)["version"]))
-    newest = {labels_of(secret)[OWNER]: secret for secret in by_age}
-    return {name: secret for name, secret in newest.items() if labels_of(secret)["status"] != "uninstalled"}
-
-
 def find(client: Client, component: str) -> Release | None:
-    newest = latest_revisions(client, component).get(component)
-    secret = newest and client.request("GET", client.path(newest))
+    revisions = client.items(SECRET, labels=f"owner=helm,{OWNER}={component}", metadata_only=True)
+    newest = max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)
+    secret = newest and labels_of(newest)["status"] != "uninstalled" and client.request("GET", client.path(newest))
     if not secret:
         return None
     return Release(secret, json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"])))))

@@ -23,6 +23,8 @@ class Workload(NamedTuple):
     tracker: str | None
     # The kind of the object that it belongs to.
     parent: str | None
+    # A DaemonSet that selects no node.
+    idle: bool
 
     def image(self, pattern: str) -> str | None:
         return next((name for name in self.images if re.fullmatch(rf"(.*/)?({pattern})([:@].*)?", name)), None)
@@ -31,7 +33,8 @@ class Workload(NamedTuple):
         return bool(self.image(component.image)) or contains(self.labels, component.labels)
 
     def version(self, component: Component) -> str | None:
-        tag = re.search(r":([\w.-]+)(@.*)?$", (self.image(component.image) or "").partition("@")[0])
+        csv = re.search(r"\.(v?\d+\.\d+\.\d+.*)", self.labels.get("olm.owner", ""))
+        tag = csv or re.search(r":([\w.-]+)$", (self.image(component.image) or "").partition("@")[0])
         return tag[1] if tag else self.labels.get("app.kubernetes.io/version")
 
     @property
@@ -49,6 +52,7 @@ def parse_workload(item: Json) -> Workload:
         helm_release=annotations_of(item).get("meta.helm.sh/release-name"),
         tracker=gitops_tool(item),
         parent=next((owner["kind"] for owner in item["metadata"].get("ownerReferences", [])), None),
+        idle=item.get("status", {}).get("desiredNumberScheduled") == 0,
     )
 
 
@@ -70,10 +74,15 @@ class Survey:
         return self._list(DAEMON_SET)
 
     def find(self, component: Component) -> Workload | None:
-        return next((workload for workload in self._deployments if workload.belongs_to(component)), None) or next(
-            (workload for workload in self._daemon_sets if workload.belongs_to(component)), None
-        )
+        """Its main workload. An operand that outlived its operator is not one."""
+        found = [item for item in self._deployments if item.belongs_to(component)]
+        found = found or [item for item in self._daemon_sets if item.belongs_to(component) and not item.parent]
+        return min(found, key=lambda item: item.manager != "OLM", default=None)
+
+    def daemon_set(self, image: str) -> Workload | None:
+        """One with that image that runs somewhere, and that no operator runs."""
+        return next((item for item in self._daemon_sets if item.image(image) and not (item.parent or item.idle)), None)
 
     def bare_plugin(self, vendor: str) -> Workload | None:
         """A device plugin that no operator runs. A second one would fight it for the GPUs."""
-        return next((item for item in self._daemon_sets if not item.parent and item.image(BARE_PLUGINS[vendor])), None)
+        return self.daemon_set(BARE_PLUGINS[vendor])

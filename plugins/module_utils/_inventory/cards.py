@@ -15,7 +15,7 @@ class Vendor(NamedTuple):
     module: str
     # Allocatable resources that are whole GPUs or parts of one.
     resources: str
-    # Labels that mark the vendor's nodes where NFD keeps no NodeFeature objects.
+    # Labels that mark the vendor's GPU nodes.
     labels: tuple[str, ...]
 
 
@@ -27,9 +27,14 @@ NVIDIA = Vendor(
     "10de",
     "nvidia",
     r"nvidia\.com/(gpu|mig-[\w.+-]+?)(\.shared)?",
-    tuple(f"{_FEATURE}pci-{kind}10de.present" for kind in ("", "0300_", "0302_")),
+    ("nvidia.com/gpu.present",),
 )
 VENDORS = {vendor.name: vendor for vendor in (AMD, NVIDIA)}
+
+
+def pci_labels(vendor: Vendor) -> list[str]:
+    """NFD's labels for a node with one of the vendor's devices, as NVIDIA's operator looks for them."""
+    return [f"{_FEATURE}pci-{kind}{vendor.pci_id}.present" for kind in ("", "0300_", "0302_", "0380_", "1200_")]
 
 
 def parse_vendors(given: Iterable[str]) -> list[str]:
@@ -90,5 +95,8 @@ AMD_BY_ID = {pci_id: card for card in AMD_CARDS for pci_id in card.pci_ids}
 # PCI classes.
 ACCELERATOR = "1200"
 DISPLAY = "03"
+ETHERNET, INFINIBAND = "0200", "0207"
+# Vendors of RDMA adapters.
+MELLANOX, AMAZON = "15b3", "1d0f"
 # Console chips of server boards. AMD's other display devices may be cards that we lack, so they are listed.
 AMD_CONSOLES = ("515e", "4752", "5159")

@@ -10,10 +10,24 @@ from .._base.data import dig
 from .._base.task import Json
 from .._base.text import natural
 from .._kube.converge import annotations_of, labels_of
-from .._kube.kinds import NODE, NODE_FEATURE
+from .._kube.kinds import NODE, NODE_FEATURE, OPENSHIFT_NODE_FEATURE
 from .._kube.pods import is_true
 from .._kube.watch import Watcher
-from .cards import ACCELERATOR, AMD, AMD_BY_ID, AMD_CONSOLES, DISPLAY, NVIDIA, VENDORS, Vendor
+from .cards import (
+    ACCELERATOR,
+    AMAZON,
+    AMD,
+    AMD_BY_ID,
+    AMD_CONSOLES,
+    DISPLAY,
+    ETHERNET,
+    INFINIBAND,
+    MELLANOX,
+    NVIDIA,
+    VENDORS,
+    Vendor,
+    pci_labels,
+)
 
 NODE_NAME = "nfd.node.kubernetes.io/node-name"
 _ANNOTATIONS = "gpuready.cluster/"
@@ -30,6 +44,7 @@ class Scan(NamedTuple):
 
     node: str
     devices: tuple[Device, ...]
+    adapters: tuple[Device, ...]
     modules: frozenset[str] | None
 
 
@@ -44,8 +59,8 @@ class Node:
     # Extended resources only.
     capacity: dict[str, int]
     allocatable: dict[str, int]
+    huge_pages: str
     images: frozenset[str]
-    provider: str
     kubelet: str
     os_image: str
     scan: Scan | None = None
@@ -83,17 +98,28 @@ class Node:
 
     def has(self, vendor: Vendor) -> bool:
         """By the hardware first, so that a node whose GPUs are not allocatable is still a GPU node."""
-        return bool(self.cards(vendor) or self.advertised(vendor)) or (not self.scan and self._labelled(vendor))
+        return bool(self.cards(vendor) or self.advertised(vendor)) or (
+            not self.scan and self._labelled(vendor, *pci_labels(vendor))
+        )
 
     @property
     def vendors(self) -> list[Vendor]:
         return [vendor for vendor in VENDORS.values() if self.has(vendor)]
 
+    @property
+    def adapters(self) -> tuple[Device, ...]:
+        """Network cards that can do RDMA."""
+        return self.scan.adapters if self.scan else ()
+
     def driver_loaded(self, vendor: Vendor) -> bool | None:
         return None if not self.scan or self.scan.modules is None else vendor.module in self.scan.modules
 
-    def _labelled(self, vendor: Vendor) -> bool:
-        return any(self.labels.get(label) == "true" for label in vendor.labels)
+    def _labelled(self, vendor: Vendor, *more: str) -> bool:
+        return any(self.labels.get(label) == "true" for label in (*vendor.labels, *more))
+
+
+def is_efa(device: Device) -> bool:
+    return device.vendor == AMAZON and device.pci_id.startswith("efa")
 
 
 def _known_amd(device: Device) -> bool:
@@ -117,8 +143,8 @@ def parse_node(item: Json) -> Node:
         cordoned=spec.get("unschedulable", False),
         capacity=_extended(status.get("capacity", {})),
         allocatable=_extended(status.get("allocatable", {})),
+        huge_pages=dig(status, "allocatable", "hugepages-2Mi", default="0"),
         images=frozenset(name for image in status.get("images", []) for name in image.get("names") or ()),
-        provider=spec.get("providerID", "").partition(":")[0],
         kubelet=dig(status, "nodeInfo", "kubeletVersion", default=""),
         os_image=dig(status, "nodeInfo", "osImage", default=""),
     )
@@ -142,11 +168,17 @@ def parse_scan(item: Json) -> Scan:
     drivers = frozenset(v.module for v in VENDORS.values() if any(v.module in (names or ()) for names in lists))
     # Other programs publish NodeFeatures too. Only the worker's lists PCI devices.
     node = labels_of(item).get(NODE_NAME, "") if "pci.device" in features.get("instances", {}) else ""
-    return Scan(node, tuple(gpus), drivers if any(lists) else None)
+    adapters = [
+        device
+        for device in devices
+        if (device.vendor == MELLANOX and device.pci_class in (ETHERNET, INFINIBAND)) or is_efa(device)
+    ]
+    return Scan(node, tuple(gpus), tuple(adapters), drivers if any(lists) else None)
 
 
 def read_nodes(watcher: Watcher) -> list[Node]:
-    scans = {scan.node: scan for scan in watcher.view(NODE_FEATURE, parse_scan)}
+    kind = NODE_FEATURE if any(watcher.view(NODE_FEATURE, parse_scan)) else OPENSHIFT_NODE_FEATURE
+    scans = {scan.node: scan for scan in watcher.view(kind, parse_scan)}
     nodes = sorted(watcher.view(NODE, parse_node), key=lambda node: natural(node.name))
     for node in nodes:
         node.scan = scans.get(node.name)

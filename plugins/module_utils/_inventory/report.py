@@ -15,6 +15,7 @@ def describe_node(node: Node) -> Json:
         "cards": dict(Counter(node.models(vendor))),
         "allocatable": node.gpus(vendor),
         "driver_loaded": node.driver_loaded(vendor),
+        "rdma_adapters": len(node.adapters),
         "ready": node.ready,
         "cordoned": node.cordoned,
     }

@@ -140,13 +140,34 @@ class Client:
         return KNOWN.get((api_version, name)) or self._groups[api_version].get(name)
 
     def serves(self, kind: Kind) -> bool:
-        return kind.name in self._discover(kind.api_version)
+        if kind.name not in self._groups.get(kind.api_version, {}):
+            self._groups[kind.api_version] = self._discover(kind.api_version)
+        return kind.name in self._groups[kind.api_version]
+
+    def first_served(self, *kinds: Kind) -> Kind | None:
+        return next((self._groups[kind.api_version][kind.name] for kind in kinds if self.serves(kind)), None)
+
+    def namespaced_kinds(self) -> list[Kind]:
+        """Every kind that a namespace can hold and that can be listed."""
+        groups = [group["preferredVersion"]["groupVersion"] for group in self.request("GET", "/apis")["groups"]]
+        # Metrics are not objects, and their servers may just have been removed.
+        found = in_parallel(self._discover, ["v1", *(group for group in groups if "metrics.k8s.io" not in group)])
+        return [kind for group in found for kind in group.values() if kind.namespaced]
+
+    def items_if_allowed(self, kind: Kind, namespace: str | None = None, **filters: Any) -> list[Json]:
+        """For what is only nice to know."""
+        try:
+            return list(self.items(kind, namespace, **filters))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
 
     def _discover(self, api_version: str) -> dict[str, Kind]:
         return {
             entry["kind"]: Kind(api_version, entry["kind"], entry["name"], entry["namespaced"])
             for entry in self.request("GET", group_path(api_version)).get("resources", [])
-            if "/" not in entry["name"]
+            if "/" not in entry["name"] and "list" in entry["verbs"]
         }
 
 

@@ -141,8 +141,8 @@ class Connection:
         except (websocket.WebSocketException, OSError) as error:
             raise Error(str(error)) from None
 
-    def write_kubeconfig(self, folder: str) -> dict[str, str]:
-        """Give a program this connection. Return its environment, which carries the token so that no file does."""
+    def write_kubeconfig(self, folder: str, with_token: bool = False) -> dict[str, str]:
+        """Give a program this connection. Return its environment, from which Helm takes the token."""
         config = self._config
         cluster = {
             "server": self.host,
@@ -151,7 +151,9 @@ class Connection:
             "tls-server-name": config.tls_server_name,
             "proxy-url": config.proxy if isinstance(self.pool, urllib3.ProxyManager) else None,
         }
+        token = (self._authorization() or "").partition(" ")[2].strip()
         user = {
+            "token": token if with_token else None,
             "client-certificate": config.cert_file,
             "client-key": config.key_file,
             "as": self._params["impersonate_user"],
@@ -167,7 +169,7 @@ class Connection:
                 },
                 file,
             )
-        return {"KUBECONFIG": file.name, "HELM_KUBETOKEN": (self._authorization() or "").partition(" ")[2].strip()}
+        return {"KUBECONFIG": file.name, "HELM_KUBETOKEN": token}
 
     def close(self) -> None:
         # The loader writes embedded keys to files and leaves them to `atexit`, which a worker never reaches.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from .._base.data import contains, dig, merged
 from .._base.task import Change, Error, Json, Task
 from .client import ApiError, Client, in_parallel
-from .kinds import Kind, title
+from .kinds import SECRET, Kind, title
 from .watch import Watcher
 
 OWNER = "gpuready.cluster/owner"
@@ -55,10 +55,9 @@ def converge(
     The server checks every change before the first is made.
     """
     wanted = [_stamped(item, owner) for item in objects]
-    names = {*map(title, wanted), *spare}
-    surplus = [item for item in owned(client, owner, prune) if title(item) not in names]
+    unwanted = surplus(client, owner, prune, {*map(title, wanted), *spare})
     plans = in_parallel(lambda item: _plan(client, task, item), wanted)
-    remove(client, task, surplus)
+    remove(client, task, unwanted)
     for item, change in zip(wanted, plans):
         if change:
             if not task.check:
@@ -66,9 +65,10 @@ def converge(
             task.record(change)
 
 
-def owned(client: Client, owner: str, kinds: Iterable[Kind]) -> list[Json]:
+def surplus(client: Client, owner: str, kinds: Iterable[Kind], keep: Collection[str] = ()) -> list[Json]:
+    """`owner`'s objects, in the order of `kinds`, but for those with a title in `keep`."""
     lists = in_parallel(lambda kind: list(client.items(kind, labels=f"{OWNER}={owner}")), kinds)
-    return [item for items in lists for item in items if is_ours(item)]
+    return [item for items in lists for item in items if is_ours(item) and title(item) not in keep]
 
 
 def remove(client: Client, task: Task, objects: Iterable[Json]) -> None:
@@ -98,7 +98,7 @@ def _stamped(item: Json, owner: str) -> Json:
 
 
 def _plan(client: Client, task: Task, item: Json) -> Change | None:
-    live = client.request("GET", client.path(item))
+    live = client.request("GET", client.path(item)) if client.kind(item["apiVersion"], item["kind"]) else {}
     if live and (tool := gitops_tool(live)):
         task.warn(f"{title(item)} is tracked by {tool}, so it is left as it is.")
         return None
@@ -116,15 +116,16 @@ def _plan(client: Client, task: Task, item: Json) -> Change | None:
         if error.status != 404 and not (task.check and error.status == 403):
             raise
         after, validated = merged(live, item), False
-    if validated and live and _shown(live) == _shown(after):
+    if validated and live and (_shown(live), live.get("data")) == (_shown(after), after.get("data")):
         return None
     return Change("update" if live else "create", title(item), _shown(live), _shown(after), validated)
 
 
 def _shown(item: Json) -> Json:
-    """The object without what the server keeps for itself."""
+    """The object without what the server keeps for itself, and without a Secret's values."""
     if not item:
         return {}
     annotations = {key: value for key, value in annotations_of(item).items() if key != _DIGEST}
     metadata = {"name": item["metadata"]["name"], "labels": labels_of(item), "annotations": annotations}
-    return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata}
+    hidden = {"data": dict.fromkeys(item.get("data", {}), "********")} if item["kind"] == SECRET.name else {}
+    return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata, **hidden}

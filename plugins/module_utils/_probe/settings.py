@@ -11,6 +11,7 @@ from ansible.module_utils.common.text.formatters import human_to_bytes
 from .._base.pools import label_value
 from .._base.task import Error, Json
 from .._base.text import did_you_mean, require_name, words
+from .._install.site import Images
 from .._inventory.cards import parse_vendors
 from .method import COLLECTIVES, GIB, KIB
 from .plan.causes import WAIVABLE
@@ -38,6 +39,7 @@ class Settings:
     step_timeout: float
     env: dict[str, str]
     rules: list[rules.Rule]
+    images: Images
     params: Json
 
     @property
@@ -85,6 +87,8 @@ def parse(params: Json) -> Settings:
         require_name("ddp_probe_namespace", params["namespace"])
     if params["launcher"] == "local" and (params["label_nodes"] or params["quarantine"]):
         raise Error("The local launcher has no nodes to label or quarantine.")
+    if not all(str(count).isdigit() for count in (params["rdma_resources"] or {}).values()):
+        raise Error("ddp_probe_rdma_resources must map each resource's name to a whole number.")
     parse_vendors(params["vendors"])
     path = params["baseline_file"]
     policy = Policy(
@@ -106,5 +110,6 @@ def parse(params: Json) -> Settings:
         step_timeout=params["step_timeout"],
         env={name: label_value(value) for name, value in params["env"].items()},
         rules=rules.parse(params["rules"]),
+        images=Images.from_params(params),
         params=params,
     )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from .._base.findings import Finding
 from .._base.task import Json
 from .._base.text import plural
 from .._inventory.cards import Vendor
 from .._inventory.nodes import Node
 from .._kube import pods
-from .obstacles import Obstacle
+from .._kube.obstacles import Obstacle
+from .._kube.watch import Watcher
 from .workloads import DaemonSets
 
 # A kubelet reports a device plugin's resources within about ten seconds.
@@ -20,6 +23,12 @@ def node_obstacle(node: Node, vendor: Vendor, operands: DaemonSets, manages_driv
     if node.driver_loaded(vendor) is False and not manages_driver and (obstacle or not node.gpus(vendor)):
         return _no_driver(node, vendor, operands.on(node))
     return obstacle or _too_few(node, vendor)
+
+
+def without_operator(watcher: Watcher, nodes: Sequence[Node], vendor: Vendor) -> Iterator[Obstacle]:
+    """A device plugin alone, or one in the nodes' image, shows only by the GPUs that it offers."""
+    if any(node.gpus(vendor) for node in nodes):
+        yield from filter(None, (node_obstacle(node, vendor, DaemonSets(watcher, []), False) for node in nodes))
 
 
 def _no_driver(node: Node, vendor: Vendor, operand_pods: list[Json]) -> Obstacle:

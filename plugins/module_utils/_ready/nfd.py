@@ -9,9 +9,9 @@ from .._install.components import NFD
 from .._install.survey import parse_workload
 from .._inventory.nodes import NODE_NAME, parse_node
 from .._kube.converge import labels_of
-from .._kube.kinds import DAEMON_SET, NODE, NODE_FEATURE
+from .._kube.kinds import DAEMON_SET, NFD_INSTANCE, NODE, NODE_FEATURE, OPENSHIFT_NODE_FEATURE, title
+from .._kube.obstacles import Obstacle
 from .._kube.watch import Watcher
-from .obstacles import Obstacle
 from .workloads import DaemonSets, operator_obstacles
 
 
@@ -25,12 +25,17 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         for item in watcher.objects(DAEMON_SET)
         if "worker" in item["metadata"]["name"] and parse_workload(item).belongs_to(NFD)
     ]
+    for instance in () if workers else watcher.objects(NFD_INSTANCE):
+        yield Obstacle(None, "no-operand", f"{title(instance)} has no workers yet.", "Read the NFD operator's log.")
     for namespace in {item["metadata"]["namespace"] for item in workers}:
         yield from operator_obstacles(watcher, NFD, namespace)
-        scanned = set(watcher.view(NODE_FEATURE, _scanned_node, metadata_only=True))
+        kind = watcher.client.first_served(NODE_FEATURE, OPENSHIFT_NODE_FEATURE)
+        scanned = set(watcher.view(kind, _scanned_node, metadata_only=True)) if kind else set()
         # An unscanned node may hold GPUs, so leaving it out in silence could pass a cluster that has a broken one.
         nodes = [node for node in watcher.view(NODE, parse_node) if node.ready and node.name not in scanned]
-        if nodes and watcher.client.serves(NODE_FEATURE):
+        if not kind:
+            nodes = [node for node in nodes if not any(key.startswith("feature.node.") for key in node.labels)]
+        if nodes:
             daemon_sets = DaemonSets(watcher, workers)
             for node in nodes:
                 if obstacle := daemon_sets.obstacle(node, must_run=False):

@@ -13,10 +13,10 @@ from .._inventory.nodes import Node
 from .._kube import pods
 from .._kube.converge import annotations_of, labels_of
 from .._kube.kinds import DEPLOYMENT, EVENT, POD, title
+from .._kube.obstacles import Obstacle
 from .._kube.selectors import selects
 from .._kube.tolerations import tolerates
 from .._kube.watch import Watcher
-from .obstacles import Obstacle
 
 # Seconds that each kind of trouble may last. Operands crash while what they need is still starting, and a cluster
 # autoscaler needs minutes to make room.
@@ -87,6 +87,7 @@ class DaemonSets:
     def __init__(self, watcher: Watcher, daemon_sets: Sequence[Json]) -> None:
         self._watcher, self._daemon_sets = watcher, daemon_sets
         self._pods: dict[tuple[str, str], Json] = {}
+        self._events: dict[tuple[str, str], dict[str, str]] = {}
         self._proven: dict[str, bool] = defaultdict(bool)
         generations = {item["metadata"]["uid"]: _generation(item) for item in daemon_sets}
         for namespace in {item["metadata"]["namespace"] for item in daemon_sets}:
@@ -124,16 +125,23 @@ class DaemonSets:
         init = pods.stuck_init_container(pod)
         state = f"is waiting in init container {init}" if init else "is not ready"
         waiting = Obstacle(node.name, "operand-not-ready", f"Pod {pods.name_of(pod)} {state}.", _INSPECT)
+        if not init and (message := self._event(pod, "FailedCreatePodSandBox")):
+            fix = "Check the node's CNI, and that its container runtime has the handler that the message names."
+            waiting = Obstacle(node.name, "no-sandbox", f"Pod {pods.name_of(pod)} has no sandbox: {message}", fix)
         return _troubled(pod, None if nowhere else node.name) or waiting
 
     def _not_created(self, daemon_set: Json) -> Obstacle | None:
-        if daemon_set["status"].get("currentNumberScheduled"):
-            return None
-        events = self._watcher.objects(
-            EVENT, namespace=daemon_set["metadata"]["namespace"], fields="reason=FailedCreate"
+        message = (
+            None if daemon_set["status"].get("currentNumberScheduled") else self._event(daemon_set, "FailedCreate")
         )
-        refusals = (item for item in events if item["involvedObject"].get("uid") == daemon_set["metadata"]["uid"])
-        return next((_refused(daemon_set, item["message"]) for item in refusals), None)
+        return _refused(daemon_set, message) if message else None
+
+    def _event(self, item: Json, reason: str) -> str | None:
+        namespace = item["metadata"]["namespace"]
+        if (namespace, reason) not in self._events:
+            events = self._watcher.objects(EVENT, namespace=namespace, fields=f"reason={reason}")
+            self._events[namespace, reason] = {event["involvedObject"].get("uid"): event["message"] for event in events}
+        return self._events[namespace, reason].get(item["metadata"]["uid"])
 
 
 def _generation(daemon_set: Json) -> str | None:
@@ -144,7 +152,9 @@ def _slim(pod: Json) -> Json:
     """There are several of these for each node, so a ready one keeps next to nothing."""
     metadata, ready = pod["metadata"], pods.is_true(pod, "Ready")
     return {
-        "metadata": {key: metadata[key] for key in ("name", "namespace", "deletionTimestamp") if key in metadata},
+        "metadata": {
+            key: metadata[key] for key in ("name", "namespace", "uid", "deletionTimestamp") if key in metadata
+        },
         "spec": {"nodeName": pod["spec"].get("nodeName") or _pinned_node(pod)},
         "status": {} if ready else pod["status"],
         "owner": next((owner["uid"] for owner in metadata.get("ownerReferences", [])), None),

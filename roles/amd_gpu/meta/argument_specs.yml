@@ -10,8 +10,7 @@ argument_specs:
       - An operator, DeviceConfig or device plugin that someone else installed is used as it is.
     options:
       amd_gpu_version:
-        description: Exact version of the chart. Without it, a first install takes our pin and an installed version
-          stays.
+        description: Exact version. Without it, a first install takes our pin and an installed version stays.
         type: str
       amd_gpu_namespace:
         description: Namespace for a first install. The default is upstream's usual one.

@@ -52,6 +52,14 @@ argument_specs:
         description: Merged into each pod's container, for example to set C(resources).
         type: dict
         default: {}
+      ddp_probe_rdma_resources:
+        description: RDMA resources for each pod, by name to count. The default is all that its node offers; V({})
+          is none.
+        type: dict
+      ddp_probe_networks:
+        description: Multus networks for each pod, one entry for each device. The default is those of the resources.
+        type: list
+        elements: str
       ddp_probe_step_timeout:
         description: Seconds after which one step counts as hung.
         type: float

@@ -10,6 +10,8 @@
     env: "{{ ddp_probe_env | default(omit) }}"
     pod: "{{ ddp_probe_pod | default(omit) }}"
     container: "{{ ddp_probe_container | default(omit) }}"
+    rdma_resources: "{{ ddp_probe_rdma_resources | default(omit) }}"
+    networks: "{{ ddp_probe_networks | default(omit) }}"
     step_timeout: "{{ ddp_probe_step_timeout | default(omit) }}"
     start_timeout: "{{ ddp_probe_start_timeout | default(omit) }}"
     all_pairs: "{{ ddp_probe_all_pairs | default(omit) }}"

@@ -9,8 +9,7 @@ argument_specs:
       - An NFD that someone else installed is used as it is.
     options:
       nfd_version:
-        description: Exact version of the chart. Without it, a first install takes our pin and an installed version
-          stays.
+        description: Exact version. Without it, a first install takes our pin and an installed version stays.
         type: str
       nfd_namespace:
         description: Namespace for a first install. The default is upstream's usual one.

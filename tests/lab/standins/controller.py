@@ -1,52 +1,69 @@
-"""One controller plays every operator. Each acts only while a pod of its Helm release is running."""
+"""One controller plays every operator. Each acts only while a pod of its release is running."""
 
 import contextlib
 import threading
 import time
 import traceback
+from functools import cache
 
 import urllib3
 
 from ..api import Api
-from ..layout import STATE
-from . import amd, nfd
-from .cluster import COLLECTIONS, Cluster
+from ..layout import STATE, options
+from . import amd, network, nfd, nvidia, olm
+from .cluster import IGNORED, Cluster
 
-# The labels of an operator's pod, and what it does.
+# A name, the labels of the operator's pod, and what it does.
 OPERATORS = [
-    ({"app.kubernetes.io/name": "node-feature-discovery", "role": "master"}, nfd.reconcile),
-    ({"app.kubernetes.io/part-of": "amd-gpu", "control-plane": "controller-manager"}, amd.reconcile),
+    ("nfd", nfd.MASTER, nfd.reconcile),
+    ("nfd-operator", nfd.OPERATOR, nfd.reconcile_instances),
+    ("amd", amd.OPERATOR, amd.reconcile),
+    ("nvidia", nvidia.OPERATOR, nvidia.reconcile),
+    ("network", network.OPERATOR, network.reconcile),
 ]
+# What operands do to the nodes where their pods run.
+OPERANDS = [amd.run_operands, nvidia.run_operands, network.run_operands]
 # Hardware changes raise no event.
 RESCAN_SECONDS = 2
 
 
 def main():
     api, changed = Api(), threading.Event()
-    for path in COLLECTIONS.values():
+
+    @cache
+    def watch(path):
         threading.Thread(target=_watch, args=(api, path, changed), daemon=True).start()
+
     while True:
+        with _logged():
+            _reconcile(Cluster(api, watch))
         changed.wait(RESCAN_SECONDS)
         time.sleep(0.2)
         changed.clear()
-        try:
-            _reconcile(Cluster(api))
-        except Exception:
-            traceback.print_exc()
+
+
+@contextlib.contextmanager
+def _logged():
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
 
 
 def _reconcile(cluster):
-    for selector, reconcile in OPERATORS:
+    for name, selector, reconcile in OPERATORS:
         # The file lets a vendor's real operator take a stand-in's place.
-        if not (STATE / f"without-{reconcile.__module__.rpartition('.')[2]}").exists():
-            for pod in cluster.running(selector)[:1]:
+        for pod in () if (STATE / f"without-{name}").exists() else cluster.running(selector)[:1]:
+            with _logged():
                 reconcile(cluster, pod)
-    amd.run_operands(cluster)
+    for act in [*OPERANDS, *[olm.reconcile] * options()["openshift"]]:
+        with _logged():
+            act(cluster)
 
 
 def _watch(api, path, changed):
     while True:
         with contextlib.suppress(urllib3.exceptions.HTTPError):
-            for _ in api.changes(path):
+            for _ in api.changes(f"{path}?{IGNORED}"):
                 changed.set()
         time.sleep(1)

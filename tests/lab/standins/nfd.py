@@ -3,35 +3,55 @@
 import yaml
 
 from .. import machines
-from .cluster import NFD
+from ..crds import NFD_INSTANCE, NODE_FEATURE, OPENSHIFT_NODE_FEATURE, OPENSHIFT_RULE, RULE
+from ..layout import options
+from .cluster import CONFIG_MAPS, DEPLOYMENT, Workload
 
 PREFIX = "feature.node.kubernetes.io/"
-WORKER = {"app.kubernetes.io/name": "node-feature-discovery", "role": "worker"}
+OPERATOR = {"lab/operator": "nfd"}
+MASTER, WORKER = ({"app.kubernetes.io/name": "node-feature-discovery", "role": role} for role in ("master", "worker"))
+OPENSHIFT_IMAGE = "registry.redhat.io/openshift4/ose-node-feature-discovery-rhel9:v4.18"
 DEFAULT_PCI = {"deviceClassWhitelist": ["03", "0b40", "12"], "deviceLabelFields": ["class", "vendor"]}
-DRIVERS = {"1002": "amdgpu"}
+DRIVERS = {"1002": "amdgpu", "10de": "nvidia"}
+
+
+def reconcile_instances(cluster, _operator):
+    """OpenShift's NFD operator, which runs a master and workers for each instance."""
+    for instance in cluster.items(NFD_INSTANCE):
+        tolerations = instance["spec"].get("operand", {}).get("workerTolerations", [])
+        master = Workload("nfd-master", OPENSHIFT_IMAGE, labels=MASTER, kind=DEPLOYMENT)
+        worker = Workload("nfd-worker", OPENSHIFT_IMAGE, tolerations=tolerations, labels=WORKER)
+        cluster.run(instance, instance["metadata"]["namespace"], [master, worker])
 
 
 def reconcile(cluster, _master):
+    feature_kind, rule_kind = (
+        (OPENSHIFT_NODE_FEATURE, OPENSHIFT_RULE) if options()["openshift"] else (NODE_FEATURE, RULE)
+    )
     for pod in cluster.running(WORKER):
         node, namespace = pod["spec"]["nodeName"], pod["metadata"]["namespace"]
         if node not in cluster.nodes:
             continue
         spec = _discover(node, _pci_settings(cluster, pod))
-        if (cluster.find("features", namespace, node) or {}).get("spec") != spec:
-            metadata = {"name": node, "labels": {"nfd.node.kubernetes.io/node-name": node}}
-            feature = {"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeature", "metadata": metadata}
-            cluster.api.apply(f"{NFD}/namespaces/{namespace}/nodefeatures/{node}", {**feature, "spec": spec})
+        metadata = {
+            "labels": {"nfd.node.kubernetes.io/node-name": node},
+            "ownerReferences": pod["metadata"]["ownerReferences"],
+        }
+        cluster.keep(feature_kind, namespace, feature_kind.new(node, metadata, spec=spec))
         labels = dict(spec["labels"])
-        for rule in (rule for item in cluster.items["rules"] for rule in item["spec"]["rules"]):
+        for rule in (rule for item in cluster.items(rule_kind) for rule in item["spec"]["rules"]):
             if _holds(rule, machines.devices(node)):
-                labels.update(rule.get("labels", {}))
+                labels.update({key if "/" in key else PREFIX + key: value for key, value in rule["labels"].items()})
         cluster.label(node, labels, PREFIX)
 
 
 def _pci_settings(cluster, worker):
-    name = worker["metadata"]["ownerReferences"][0]["name"] + "-conf"
-    config = cluster.find("configmaps", worker["metadata"]["namespace"], name)
-    settings = (config and yaml.safe_load(config["data"]["nfd-worker.conf"])) or {}
+    namespace, name = worker["metadata"]["namespace"], worker["metadata"]["ownerReferences"][0]["name"]
+    if options()["openshift"]:
+        text = cluster.items(NFD_INSTANCE)[0]["spec"]["workerConfig"]["configData"]
+    else:
+        text = cluster.find(CONFIG_MAPS, namespace, f"{name}-conf")["data"]["nfd-worker.conf"]
+    settings = yaml.safe_load(text) or {}
     return {**DEFAULT_PCI, **settings.get("sources", {}).get("pci", {})}
 
 

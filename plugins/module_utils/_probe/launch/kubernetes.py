@@ -11,18 +11,21 @@ from ..._base.text import plural
 from ..._inventory.cards import parse_vendors
 from ..._inventory.nodes import Node, read_nodes
 from ..._inventory.occupancy import PROBE_RUN, gpu_pods
+from ..._inventory.rdma import parse_networks
 from ..._kube import pods
 from ..._kube.client import ApiError, Client, in_parallel
 from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, EVENT, POD
+from ..._kube.kinds import CONFIG_MAP, EVENT, NETWORK_ATTACHMENT, POD, SCC
 from ..._kube.watch import Watcher
 from ..session import Link
 from ..settings import Settings
-from . import marks, selection
+from . import marks, rdma, selection
 from .attach import Attachment
 from .base import Roster
 from .images import image_for
-from .pod import START_SECONDS, agent_pod, config_map, pull_pod
+from .pod import START_SECONDS, Pods, config_map
+
+_SHARED_SCC = "gpuready-probe"
 
 
 class KubernetesLauncher:
@@ -47,14 +50,16 @@ class KubernetesLauncher:
         self._sweep_up()
         self._created = True
         owner = self._client.create(config_map(self._run, self._namespace, self._settings))
-        images = self._images(roster)
+        images, requests = self._images(roster), self._rdma_requests(roster)
+        builder = Pods(
+            owner, self._settings, self._allow_locking() if any(item.resources for item in requests.values()) else None
+        )
         lacking = [name for name, image in images.items() if not _holds(self._nodes[name], image)]
         with Watcher(self._client) as watcher:
             if lacking:
                 self._task.progress(f"Pulling {images[lacking[0]]} on {plural(len(lacking), 'node')}")
                 pulls = {
-                    name: pull_pod(n, owner, self._nodes[name], images[name], self._settings)
-                    for n, name in enumerate(lacking)
+                    name: builder.pull(number, self._nodes[name], images[name]) for number, name in enumerate(lacking)
                 }
                 self._launch(watcher, roster, pulls, "Succeeded", self._settings.params["start_timeout"])
                 # A pull takes minutes, in which a job may have come.
@@ -63,19 +68,41 @@ class KubernetesLauncher:
                     {t.name: f"busy: {users[t.name][0]}" for t in roster.available() if t.name in users}
                 )
             agents = {
-                target.name: agent_pod(number, owner, self._nodes[target.name], images[target.name], self._settings)
-                for number, target in enumerate(roster.available())
+                name: builder.agent(number, self._nodes[name], images[name], requests[name])
+                for number, name in enumerate(target.name for target in roster.available())
             }
             self._pods = self._launch(watcher, roster, agents, "Running", START_SECONDS)
         links = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
         self._all_attached = len(links) == len(images)
         return links
 
+    def _rdma_requests(self, roster: Roster) -> dict[str, rdma.Rdma]:
+        targets, items = roster.available(), []
+        if self._settings.params["rdma_resources"] or any(target.offers_rdma for target in targets):
+            items = self._client.items_if_allowed(NETWORK_ATTACHMENT, metadata_only=True)
+        networks = parse_networks(items)
+        return {t.name: rdma.request(self._nodes[t.name], networks, self._namespace, self._settings) for t in targets}
+
+    def _allow_locking(self) -> str | None:
+        """On OpenShift, the constraints that the site made for the probe, or else some for this run."""
+        if not self._client.serves(SCC):
+            return None
+        if self._client.get(SCC, _SHARED_SCC):
+            return _SHARED_SCC
+        return self._client.create(self._own_scc(self._run))["metadata"]["name"]
+
+    @staticmethod
+    def _own_scc(run: str) -> Json:
+        return rdma.scc(f"{_SHARED_SCC}-{run}")
+
     def _images(self, roster: Roster) -> dict[str, str]:
         groups: dict[str, list[Node]] = {}
         for target in roster.available():
             groups.setdefault(target.group, []).append(self._nodes[target.name])
-        chosen = {group: self._settings.params["image"] or image_for(group, nodes) for group, nodes in groups.items()}
+        chosen = {
+            group: self._settings.params["image"] or self._settings.images.at(image_for(group, nodes))
+            for group, nodes in groups.items()
+        }
         return {target.name: chosen[target.group] for target in roster.available()}
 
     def _launch(
@@ -162,6 +189,9 @@ class KubernetesLauncher:
         try:
             self._client.request("DELETE", POD.path(self._namespace), query)
             self._client.delete(CONFIG_MAP.new(f"ddp-probe-{run}", self._namespace))
+            # Most clusters have no such object, and most accounts no right to ask.
+            with contextlib.suppress(ApiError):
+                self._client.delete(self._own_scc(run))
             if not at_once:
                 with Watcher(self._client) as watcher:
                     left = watcher.objects(POD, namespace=self._namespace, labels=f"{PROBE_RUN}={run}")

@@ -7,8 +7,9 @@ import json
 from ..._base.task import Change, Json, Task
 from ..._base.text import listing
 from ..._inventory.nodes import Node, parse_node
-from ..._kube.client import Client, in_parallel
+from ..._kube.client import Client
 from ..._kube.kinds import NODE
+from ..._kube.node_labels import Relabelling, relabel
 from ..quarantine import Sentence, decide
 
 STATE = "gpuready.cluster/probe"
@@ -26,13 +27,28 @@ def mark(client: Client, task: Task, report: Json, params: Json) -> None:
 
 
 def _label(client: Client, task: Task, report: Json, nodes: dict[str, Node]) -> None:
-    def label(name: str) -> None:
-        before, after = nodes[name].labels.get(STATE), report["nodes"][name]["state"]
-        if after not in (before, "untested"):
-            client.merge(NODE.new(name), {"metadata": {"labels": {STATE: after}}})
-            task.record(Change("label", f"Node {name}", {STATE: before}, {STATE: after}))
+    states = {name: node["state"] for name, node in report["nodes"].items() if name in nodes}
+    plans = [
+        Relabelling(name, {STATE: nodes[name].labels.get(STATE)}, {STATE: state}, {})
+        for name, state in states.items()
+        if state not in (nodes[name].labels.get(STATE), "untested")
+    ]
+    relabel(client, task, plans)
 
-    in_parallel(label, filter(nodes.__contains__, report["nodes"]))
+
+def unlabel(client: Client, task: Task, nodes: list[Node]) -> None:
+    """Take our label off. A quarantine stays: the node is no less faulty."""
+    relabel(
+        client,
+        task,
+        [
+            Relabelling(node.name, {STATE: node.labels[STATE]}, {STATE: None}, {})
+            for node in nodes
+            if STATE in node.labels
+        ],
+    )
+    if held := [node.name for node in nodes if QUARANTINE in node.annotations and node.cordoned]:
+        task.warn(f"{listing(held)} stay in quarantine. Release them with `kubectl uncordon`.")
 
 
 def _quarantine(client: Client, task: Task, report: Json, nodes: dict[str, Node], limit: int) -> None:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from ..._base.data import compact, merged
 from ..._base.task import Json
 from ..._inventory.cards import NVIDIA
 from ..._inventory.nodes import Node
 from ..._inventory.occupancy import PROBE_RUN
+from ..._inventory.rdma import EFA
 from ..._kube.kinds import CONFIG_MAP, POD
 from ..settings import Settings
+from .rdma import Rdma
 
 # Seconds for a pod whose image is on the node to start and be attached to.
 START_SECONDS = 180
 # The last resort for getting the GPUs back, should an agent neither end nor notice that it is alone.
 _DEADLINE_SECONDS = 6 * 3600
+_SCC = "openshift.io/required-scc"
 _FOLDER = "/opt/gpuready"
 
 
@@ -31,68 +36,89 @@ def config_map(run: str, namespace: str, settings: Settings) -> Json:
     return CONFIG_MAP.new(f"ddp-probe-{run}", namespace, metadata={"labels": {PROBE_RUN: run}}, data=settings.sources)
 
 
-def _pod(name: str, owner: Json, node: Node, settings: Settings, container: Json, **spec: object) -> Json:
-    identity = owner["metadata"]
-    metadata = {
-        "labels": {**identity["labels"], "sidecar.istio.io/inject": "false"},
-        # A mesh's sidecar accepts the ranks' connections and then stalls them.
-        "annotations": {"linkerd.io/inject": "disabled"},
-        "ownerReferences": [
-            {"apiVersion": "v1", "kind": "ConfigMap", "name": identity["name"], "uid": identity["uid"]}
-        ],
-    }
-    common = {
-        "name": "probe",
-        "imagePullPolicy": "IfNotPresent",
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
-    body = {
-        # Naming the node bypasses the scheduler, which might preempt others to make room. A kubelet only says no.
-        "nodeName": node.name,
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": 5,
-        "activeDeadlineSeconds": _DEADLINE_SECONDS,
-        "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in node.taints],
-        "containers": [merged(common, container, settings.params["container"])],
-        **spec,
-    }
-    pod = POD.new(f"{identity['name']}-{name}", identity["namespace"], metadata=metadata, spec=compact(body))
-    return merged(pod, settings.params["pod"], {"metadata": {"labels": identity["labels"]}})
+@dataclass(frozen=True)
+class Pods:
+    """`owner` is the ConfigMap. `scc` is OpenShift's name for the constraints that allow IPC_LOCK."""
 
+    owner: Json
+    settings: Settings
+    scc: str | None = None
 
-def pull_pod(number: int, owner: Json, node: Node, image: str, settings: Settings) -> Json:
-    """A pod that brings the image to the node while holding no GPU."""
-    return _pod(f"pull-{number}", owner, node, settings, {"image": image, "command": [settings.params["python"], "-V"]})
+    def pull(self, number: int, node: Node, image: str) -> Json:
+        """A pod that brings the image to the node while holding no GPU."""
+        return self._pod(
+            f"pull-{number}", node, {"image": image, "command": [self.settings.params["python"], "-V"]}, {}
+        )
 
+    def agent(self, number: int, node: Node, image: str, rdma: Rdma) -> Json:
+        settings = self.settings
+        gpus, devices = gpu_request(node) if settings.policy.backend == "nccl" else ({}, 0)
+        limits = {**{name: str(count) for name, count in gpus.items()}, **rdma.resources}
+        if EFA in limits:
+            limits["memory"] = f"{8 * (devices + 1)}Gi"
+        # Under an arbitrary user ID there is no home and no name, and torch looks for both.
+        env = {"HOME": "/tmp", "USER": "probe", "PYTHONDONTWRITEBYTECODE": "1", **rdma.env, **settings.env}
+        container = {
+            "image": image,
+            "command": [settings.params["python"], f"{_FOLDER}/agent.py", node.name, str(START_SECONDS + 30)],
+            # The agent's input ends when the controller's one attachment does.
+            "stdin": True,
+            "stdinOnce": True,
+            # Kubernetes would expand $(NAME) in a value.
+            "env": [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()],
+            # Without a request, the ranks would get the least CPU time of anything on the node.
+            "resources": {"limits": limits, "requests": {"cpu": f"{max(devices, 1) * 100}m", "memory": "512Mi"}},
+            "securityContext": {"capabilities": {"add": ["IPC_LOCK"] if rdma.resources else []}},
+            "volumeMounts": [
+                {"name": "probe", "mountPath": _FOLDER, "readOnly": True},
+                {"name": "shm", "mountPath": "/dev/shm"},
+            ],
+        }
+        volumes = [
+            {"name": "probe", "configMap": {"name": self.owner["metadata"]["name"]}},
+            # The default of 64 MB is too little for NCCL.
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "16Gi"}},
+        ]
+        annotations = {
+            "k8s.v1.cni.cncf.io/networks": ",".join(rdma.networks),
+            _SCC: self.scc if rdma.resources else None,
+        }
+        return self._pod(str(number), node, container, compact(annotations), volumes=volumes)
 
-def agent_pod(number: int, owner: Json, node: Node, image: str, settings: Settings) -> Json:
-    resources = gpu_request(node)[0] if settings.policy.backend == "nccl" else {}
-    # Under an arbitrary user ID there is no home and no name, and torch looks for both.
-    env = {"HOME": "/tmp", "USER": "probe", "PYTHONDONTWRITEBYTECODE": "1", **settings.env}
-    container = {
-        "image": image,
-        "command": [settings.params["python"], f"{_FOLDER}/agent.py", node.name, str(START_SECONDS + 30)],
-        # The agent's input ends when the controller's one attachment does.
-        "stdin": True,
-        "stdinOnce": True,
-        # Kubernetes would expand $(NAME) in a value.
-        "env": [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()],
-        "resources": {"limits": {name: str(count) for name, count in resources.items()}},
-        "volumeMounts": [
-            {"name": "probe", "mountPath": _FOLDER, "readOnly": True},
-            {"name": "shm", "mountPath": "/dev/shm"},
-        ],
-    }
-    volumes = [
-        {"name": "probe", "configMap": {"name": owner["metadata"]["name"]}},
-        # The default of 64 MB is too little for NCCL.
-        {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "16Gi"}},
-    ]
-    return _pod(str(number), owner, node, settings, container, volumes=volumes)
+    def _pod(self, name: str, node: Node, container: Json, annotations: Json, **spec: object) -> Json:
+        identity, params = self.owner["metadata"], self.settings.params
+        owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": identity["name"], "uid": identity["uid"]}
+        # Left to choose, OpenShift gives an administrator's pod wider constraints. A pod that the user changed may need
+        # them.
+        narrowest = {} if params["pod"] or params["container"] else {_SCC: "restricted-v2"}
+        metadata = {
+            # A mesh's sidecar accepts the ranks' connections and then stalls them.
+            "labels": {**identity["labels"], "sidecar.istio.io/inject": "false"},
+            "annotations": {"linkerd.io/inject": "disabled", **narrowest, **annotations},
+            "ownerReferences": [owner],
+        }
+        common = {
+            "name": "probe",
+            "imagePullPolicy": "IfNotPresent",
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        }
+        body = {
+            # Naming the node bypasses the scheduler, which might preempt others to make room. A kubelet only says no.
+            "nodeName": node.name,
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 5,
+            "activeDeadlineSeconds": _DEADLINE_SECONDS,
+            "imagePullSecrets": self.settings.images.secret_references,
+            "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in node.taints],
+            "containers": [merged(common, compact(container), params["container"])],
+            **spec,
+        }
+        pod = POD.new(f"{identity['name']}-{name}", identity["namespace"], metadata=metadata, spec=compact(body))
+        return merged(pod, params["pod"], {"metadata": {"labels": identity["labels"]}})

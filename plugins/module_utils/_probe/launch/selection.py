@@ -8,6 +8,7 @@ from ..._base.findings import Finding
 from ..._base.task import Error
 from ..._base.text import did_you_mean, listing
 from ..._inventory.nodes import Node
+from ..._inventory.rdma import rdma_resources
 from ..._ready.gpus import standing_fault
 from ..plan.ledger import Target
 from ..settings import Settings
@@ -58,7 +59,9 @@ def enrol(roster: Roster, nodes: Sequence[Node], users: Mapping[str, Sequence[st
     for node in nodes:
         cards = sorted({card for vendor in node.vendors for card in node.cards(vendor)})
         hardware = " ".join([node.labels.get("node.kubernetes.io/instance-type", ""), *cards]).strip()
-        roster.targets[node.name] = Target(node.name, group_of(node), hardware, gpu_request(node)[1])
+        roster.targets[node.name] = Target(
+            node.name, group_of(node), hardware, gpu_request(node)[1], bool(rdma_resources(node))
+        )
         if node.name in known_broken:
             continue
         if reason := _reason_to_skip(node, bool(settings.nodes), users.get(node.name, ())):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from .._base.findings import Finding, describe
 from .._base.task import Error, Task
 from .._base.text import plural
-from .._kube.client import Client
-from .._kube.watch import Watcher
+from .client import Client
+from .watch import Watcher
 
 _PROGRESS_SECONDS = 10
 

@@ -1,0 +1,46 @@
+"""The RDMA resources and networks that a cluster offers, whoever installed them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._base.task import Json
+from .._kube.converge import annotations_of
+from .nodes import Node
+
+EFA = "vpc.amazonaws.com/efa"
+# Nothing marks a resource as RDMA, so this goes by the names that plugins and their guides use.
+_RDMA = re.compile(
+    rf"rdma/.*|{re.escape(EFA)}|amd\.com/v?nic|[^/]+/(.*[_.-])?(hostdev|rdma|roce|ib|mlnx|mlx|infiniband)([\d_.-].*)?"
+)
+
+
+class Network(NamedTuple):
+    namespace: str
+    name: str
+    resource: str | None
+    # The Network Operator's macvlan networks are there to give shared RoCE adapters an address.
+    for_shared: bool
+
+
+def rdma_resources(node: Node) -> dict[str, int]:
+    return {name: count for name, count in node.allocatable.items() if count and _RDMA.fullmatch(name)}
+
+
+def is_shared(resource: str) -> bool:
+    """Its number is of pods, not of devices: one unit brings every adapter."""
+    return resource.startswith("rdma/")
+
+
+def parse_networks(items: Iterable[Json]) -> list[Network]:
+    return [
+        Network(
+            item["metadata"]["namespace"],
+            item["metadata"]["name"],
+            annotations_of(item).get("k8s.v1.cni.cncf.io/resourceName"),
+            any(owner["kind"] == "MacvlanNetwork" for owner in item["metadata"].get("ownerReferences", [])),
+        )
+        for item in items
+    ]

@@ -1,0 +1,86 @@
+"""What keeps NVIDIA GPUs from being usable. A ClusterPolicy is ready with no GPU at all, so that is not enough."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .._base.data import dig
+from .._base.task import Json
+from .._install.components import NVIDIA_OPERATOR
+from .._install.survey import parse_workload
+from .._inventory.cards import NVIDIA
+from .._inventory.nodes import Node, read_nodes
+from .._kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, title
+from .._kube.obstacles import Obstacle
+from .._kube.pods import condition
+from .._kube.watch import Watcher
+from .._ready.gpus import node_obstacle, without_operator
+from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
+from .objects import MIG_LABEL, MIG_STATE, PLUGIN_LABEL
+
+_READ_LOG = "Read the NVIDIA GPU operator's log."
+
+
+def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
+    nodes = [node for node in read_nodes(watcher) if node.ready and node.has(NVIDIA)]
+    policies = watcher.objects(CLUSTER_POLICY) if nodes else ()
+    policy = min(policies, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
+    if not policy:
+        yield from without_operator(watcher, nodes, NVIDIA)
+        return
+    # Until the operator has run, the policy does not say where it is.
+    known = dig(policy, "status", "namespace")
+    workloads = () if known else watcher.view(DEPLOYMENT, parse_workload)
+    for namespace in [known] if known else {item.namespace for item in workloads if item.belongs_to(NVIDIA_OPERATOR)}:
+        yield from operator_obstacles(watcher, NVIDIA_OPERATOR, namespace)
+    daemon_sets = owned_by(watcher.objects(DAEMON_SET), policy)
+    if stale := _not_acted_on(policy, daemon_sets):
+        yield Obstacle(None, "not-reconciled", f"{title(policy)}: {stale}", _READ_LOG)
+        return
+    operands = DaemonSets(watcher, daemon_sets)
+    managed, toolkit = (dig(policy, "spec", part, "enabled", default=True) for part in ("driver", "toolkit"))
+    for node in nodes:
+        # The operator's own way to keep a node out.
+        if node.labels.get("nvidia.com/gpu.deploy.operands") != "false":
+            obstacle = _partitioning(node) or node_obstacle(node, NVIDIA, operands, managed) or _sharing(node)
+            if obstacle and obstacle.cause == "no-sandbox" and not toolkit:
+                fix = "The node has no NVIDIA runtime of its own. Set nvidia_gpu_toolkit_enabled: true."
+                obstacle = replace(obstacle, fix=fix, patience=30)
+            yield from filter(None, [obstacle])
+    if dig(policy, "status", "state") != "ready":
+        evidence = f"{title(policy)} is not ready. {condition(policy, 'Error').get('message', '')}"
+        yield Obstacle(None, "rollout", evidence, _READ_LOG, behind_nodes=True)
+
+
+def _not_acted_on(policy: Json, daemon_sets: list[Json]) -> str | None:
+    ready = condition(policy, "Ready")
+    if ready.get("reason") in ("NoGPUNodes", "NFDLabelsMissing") or not daemon_sets:
+        return condition(policy, "Error").get("message") or ready.get("message") or "the operator has not acted on it."
+    # The policy has no observedGeneration, but its ConfigMaps' names show whether the operands follow it.
+    templates = json.dumps([item["spec"]["template"] for item in daemon_sets])
+    for part in ("devicePlugin", "dcgmExporter"):
+        name = dig(policy, "spec", part, "config", "name")
+        if name and dig(policy, "spec", part, "enabled", default=True) and name not in templates:
+            return f"no operand uses ConfigMap {name} yet."
+    return None
+
+
+def _partitioning(node: Node) -> Obstacle | None:
+    profile, state = node.labels.get(MIG_LABEL), node.labels.get(MIG_STATE)
+    if state == "success" or (profile in (None, "all-disabled") and state is None):
+        return None
+    evidence = f"MIG profile {profile} on {node.name} is {state or 'not taken up yet'}."
+    fix = "Check that the card has this profile, and read the MIG manager's log there."
+    if state == "failed" or node.labels.get("nvidia.com/mig.capable") == "false":
+        return Obstacle(node.name, "mig-failed", evidence, fix, patience=10)
+    return Obstacle(node.name, "mig-pending", evidence, fix)
+
+
+def _sharing(node: Node) -> Obstacle | None:
+    name, _, slices = node.labels.get(PLUGIN_LABEL, "").rpartition("-x")
+    if name and slices.isdigit() and node.gpus(NVIDIA) < int(slices) * len(node.cards(NVIDIA)):
+        evidence = f"{node.name} offers {node.gpus(NVIDIA)} GPUs, not {slices} for each card."
+        return Obstacle(node.name, "not-shared", evidence, "Read the device plugin's log there.", patience=120)
+    return None

@@ -1,0 +1,4 @@
+nfd:
+  enabled: true
+operator:
+  repository: nvcr.io/nvidia/cloud-native
