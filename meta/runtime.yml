@@ -5,6 +5,9 @@ action_groups:
     - amd_gpu
     - cluster_info
     - ddp_probe
+    - gpu_autoscale
+    - gpu_metrics
+    - gpu_metrics_info
     - log_info
     - nfd
     - nvidia_gpu

@@ -9,6 +9,8 @@
       - "{{ __amd_gpu_result | default({}) }}"
       - "{{ __nvidia_gpu_result | default({}) }}"
       - "{{ __rdma_network_result | default({}) }}"
+      - "{{ __gpu_metrics_result | default({}) }}"
+      - "{{ __gpu_autoscale_result | default({}) }}"
     __gpuready_unchanged: "{{ __gpuready_results | select('changed') | list == [] }}"
     # The installs run side by side, and one task waits for them all.
     amd_gpu_wait: false
@@ -18,7 +20,7 @@
     # This checks more than the roles' own argument specs do, so those are switched off below.
     - name: Check every role's variables before anything is written
       gpuready.cluster.preflight:
-        roles: [nfd, amd_gpu, nvidia_gpu, rdma_network, ddp_probe]
+        roles: [nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe]
       register: __gpuready_preflight
       tags: [always]
 
@@ -59,14 +61,35 @@
       register: __gpuready_readiness
       tags: [always]
 
+    # Broken metrics fail the play too, but only after the probe has said whether training works.
+    - name: Metrics and autoscaling
+      block:
+        - name: Metrics
+          ansible.builtin.import_role:
+            name: gpuready.cluster.gpu_metrics
+            rolespec_validate: false
+          tags: [gpu_metrics]
+
+        - name: Autoscaling
+          ansible.builtin.import_role:
+            name: gpuready.cluster.gpu_autoscale
+            rolespec_validate: false
+          when: "'workloads' in __gpuready_preflight.given.gpu_autoscale or 'metrics-adapter' in __gpuready_cluster.components"
+          tags: [gpu_autoscale]
+      rescue:
+        - name: Keep the failure for the end
+          ansible.builtin.set_fact:
+            __gpuready_broken: "{{ ansible_failed_result.msg }}"
+          tags: [always]
+
     - name: The probe
       ansible.builtin.import_role:
         name: gpuready.cluster.ddp_probe
         rolespec_validate: false
       tags: [ddp_probe]
 
-    - name: Fail if some nodes cannot be used
+    - name: Fail on the faults found on the way
       ansible.builtin.fail:
-        msg: "Some nodes cannot be used:\n{{ __gpuready_readiness.summary }}"
-      when: __gpuready_readiness.findings | length > 0
+        msg: "{{ [__gpuready_readiness.summary, __gpuready_broken | default('')] | select | join('\n') }}"
+      when: __gpuready_readiness.findings | length > 0 or __gpuready_broken is defined
       tags: [always]

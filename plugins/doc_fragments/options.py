@@ -179,3 +179,12 @@ options:
     type: dict
     default: {}
 """
+
+    MONITORING = r"""
+options:
+  monitoring:
+    description:
+      - The Prometheus or VMAgent to use, as C(namespace/name), where the cluster has several.
+      - Falls back to the variable C(gpuready_monitoring).
+    type: str
+"""

@@ -70,7 +70,8 @@ def run(params: Json, task: Task) -> Json:
     if not_ready:
         task.warn(f"Not waiting for {listing(not_ready)}: NotReady.")
     findings = [finding.as_json() for finding in found]
-    return {"findings": findings, "summary": describe(findings), "not_ready": not_ready}
+    summary = f"Some nodes cannot be used:\n{describe(findings)}" if findings else ""
+    return {"findings": findings, "summary": summary, "not_ready": not_ready}
 
 
 def main() -> None:

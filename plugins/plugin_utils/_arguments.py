@@ -16,7 +16,7 @@ from ..module_utils._install.site import SITE_SPEC
 
 COLLECTION = Path(__file__).parents[2]
 # Options that fall back to a collection-wide variable, `gpuready_` plus the option's name.
-SHARED = ("kubeconfig", "context", "vendors", "report_dir", "allow_disruption", *SITE_SPEC)
+SHARED = ("kubeconfig", "context", "vendors", "report_dir", "allow_disruption", "monitoring", *SITE_SPEC)
 # The largest file that each option takes, in MiB. A ConfigMap holds no more than 1.
 _FILE_LIMITS = {"exporter_config_file": 1, "counters_file": 1, "baseline_file": 256}
 

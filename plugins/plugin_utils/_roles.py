@@ -7,10 +7,13 @@ from types import ModuleType
 
 from ..module_utils._base.task import Json
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..modules import amd_gpu, ddp_probe, nfd, nvidia_gpu, rdma_network
+from ..modules import amd_gpu, ddp_probe, gpu_autoscale, gpu_metrics, nfd, nvidia_gpu, rdma_network
 from ._arguments import SHARED, Variables, complete, validate
 
-MODULES = {module.__name__.rpartition(".")[2]: module for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, ddp_probe)}
+MODULES = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe)
+}
 # Options that a role sets itself, or not at all.
 _INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail"}
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]

@@ -190,6 +190,9 @@ def test_every_object_that_we_build_passes_the_real_crds_strictly(lab, shared):
         crds.NFD_INSTANCE,
         crds.CLUSTER_POLICY,
         crds.IP_POOL,
+        crds.SERVICE_MONITOR,
+        crds.PROMETHEUS_RULE,
+        crds.VM_SERVICE_SCRAPE,
         *crds.NETWORK,
     ):
         crd.install(lab.api)

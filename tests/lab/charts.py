@@ -32,6 +32,8 @@ CHARTS = [
     *(Chart("gpu-operator", version, [crds.CLUSTER_POLICY]) for version in ("v26.3.3", "v26.7.0")),
     Chart("network-operator", "26.4.1", crds.NETWORK),
     Chart("aws-efa-k8s-device-plugin", "v0.5.30", []),
+    Chart("kube-prometheus-stack", "88.5.3", [crds.PROMETHEUS, crds.SERVICE_MONITOR, crds.PROMETHEUS_RULE]),
+    Chart("prometheus-adapter", "5.3.0", []),
 ]
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 
 from . import faults, hub, keeper, machines, node, programs
-from .layout import MAX_NODES, LabError, environment
+from .layout import LOAD, MAX_NODES, LabError, environment
 from .standins import controller
 
 # What the lab runs inside itself.
@@ -28,6 +28,11 @@ def run(command):
     os.execvpe(argv[0], argv, environment())
 
 
+def load(percent):
+    keeper.enter()
+    LOAD.write_text(str(percent))
+
+
 def parser():
     def add(commands, function, summary):
         command = commands.add_parser(function.__name__, help=summary)
@@ -43,9 +48,12 @@ def parser():
     start.add_argument("--cards", nargs="+", choices=machines.CARDS, help="the models, in place of --gpus")
     start.add_argument("--adapters", choices=[*machines.ADAPTERS, "none"], help="the nodes' RDMA adapters")
     start.add_argument("--openshift", action="store_true", help="install operators through a stand-in for OLM")
+    start.add_argument("--workload", action="store_true", help="add the Deployment of examples/autoscale.yml")
     start.add_argument("--owner", type=int, metavar="PID", help="stop the lab when this process ends")
     add(commands, run, "run a command with the lab's cluster and inventory").add_argument("command", nargs="+")
     add(commands, keeper.down, "stop the lab and remove its files")
+
+    add(commands, load, "set how busy the GPUs that pods hold appear").add_argument("percent", type=int)
 
     kinds = commands.add_parser("fault", help="break something").add_subparsers(required=True)
     slow = add(kinds, faults.slow, "limit what a node sends")

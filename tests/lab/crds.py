@@ -16,14 +16,18 @@ class Crd(NamedTuple):
 
     @property
     def path(self):
-        return f"/apis/{self.api_version}/{self._plural}"
+        return f"{self._root}/{self._plural}"
+
+    @property
+    def _root(self):
+        return "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
 
     @property
     def _plural(self):
         return self.plural or self.kind.lower().replace("policy", "policie").replace("discovery", "discoverie") + "s"
 
     def at(self, name, namespace=None):
-        return f"/apis/{self.api_version}/{f'namespaces/{namespace}/' if namespace else ''}{self._plural}/{name}"
+        return f"{self._root}/{f'namespaces/{namespace}/' if namespace else ''}{self._plural}/{name}"
 
     def new(self, name, metadata=None, **body):
         return {
@@ -36,7 +40,9 @@ class Crd(NamedTuple):
     def definition(self):
         real = UPSTREAM / "crds" / self.upstream
         if real.is_file():
-            documents = yaml.load_all(real.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            documents = yaml.load_all(
+                real.read_text().replace("- =\n", '- "="\n'), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+            )
             found = next(item for item in documents if item and item["spec"]["names"]["kind"] == self.kind)
             return {key: value for key, value in found.items() if key != "status"}
         group, version = self.api_version.split("/")
@@ -69,6 +75,11 @@ ATTACHMENT = Crd(
     plural="network-attachment-definitions",
 )
 NETWORK = [NIC_POLICY, HOST_DEVICE, MACVLAN, ATTACHMENT]
+
+PROMETHEUS = Crd("Prometheus", "monitoring.coreos.com/v1", plural="prometheuses")
+SERVICE_MONITOR = Crd("ServiceMonitor", "monitoring.coreos.com/v1", upstream="servicemonitors.yaml")
+PROMETHEUS_RULE = Crd("PrometheusRule", "monitoring.coreos.com/v1", upstream="prometheusrules.yaml")
+VM_SERVICE_SCRAPE = Crd("VMServiceScrape", "operator.victoriametrics.com/v1beta1", upstream="vmservicescrapes.yaml")
 
 # OpenShift 4.18, where NFD has a group of its own and its rules are in namespaces.
 OPENSHIFT_NODE_FEATURE = Crd("NodeFeature", "nfd.openshift.io/v1alpha1")

@@ -58,8 +58,10 @@ def _start(nodes):
     until("the API server", lambda: api.get("/api/v1/namespaces/default"))
     common = [f"--kubeconfig={KUBECONFIG}", "--leader-elect=false", "--secure-port=0"]
     signing = ["--service-account-private-key-file=accounts.key", "--root-ca-file=api.crt"]
+    # The defaults, 15 s and 5 minutes, would only make the tests wait.
+    scaling = ["--horizontal-pod-autoscaler-sync-period=2s", "--horizontal-pod-autoscaler-downscale-stabilization=4s"]
     volumes = f"--flex-volume-plugin-dir={SCRATCH}/volumes"
-    spawn("controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200")
+    spawn("controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200", *scaling)
     spawn("scheduler", "kube-scheduler", *common)
     for node in nodes:
         machines.fit(node, options())
@@ -68,8 +70,25 @@ def _start(nodes):
     until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)
     if options()["openshift"]:
         olm.install(api, nodes)
+    if options()["workload"]:
+        _workload(api)
     spawn("standins", sys.executable, LAB, "_standins")
     until("the default service account", lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
+
+
+def _workload(api):
+    """The Deployment of examples/autoscale.yml."""
+    vendor = {"1002": "amd", "10de": "nvidia"}[machines.gpus("gpu-1")[0]["vendor"]]
+    container = {"name": "server", "image": "busybox:1.36", "resources": {"limits": {f"{vendor}.com/gpu": 1}}}
+    labels = {"app": "inference"}
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+    }
+    api.request("POST", "/api/v1/namespaces", {"metadata": {"name": "serving"}})
+    api.request(
+        "POST", "/apis/apps/v1/namespaces/serving/deployments", {"metadata": {"name": "inference"}, "spec": spec}
+    )
 
 
 def _usable(node):
@@ -82,7 +101,7 @@ def _network(nodes):
     hub = ["link set lo up", "link add br0 type bridge", f"addr add {HUB}/24 dev br0", "link set br0 up"]
     for node in nodes:
         hub += [f"netns add {node}", f"link add {node} type veth peer name eth0 netns {node}"]
-        hub += [f"link set {node} master br0 up"]
+        hub += [f"link set {node} master br0 up", f"route add {pod_subnet(node)} via {node_address(node)}"]
     run("ip", "-batch", "-", input="\n".join(hub))
     for node in nodes:
         own = ["link set lo up", f"addr add {node_address(node)}/24 dev eth0", "link set eth0 up"]

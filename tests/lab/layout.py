@@ -13,12 +13,16 @@ UPSTREAM = Path(os.environ.get("GPUREADY_UPSTREAM") or ROOT.parent / "shared/ups
 PROGRAMS = ROOT / ".lab/programs"
 HELM3 = PROGRAMS / "helm3/bin"
 CNI = PROGRAMS / "conda/lib/cni"
+DEBIAN = PROGRAMS / "debian"
+SLURM = PROGRAMS / "slurm"
 LOCK = ROOT / ".lab/lock"
 LAST_LOG = ROOT / ".lab/last.log"
 STATE = ROOT / ".lab/state"
 KUBECONFIG = STATE / "kubeconfig"
 # A tmpfs that only the lab's own processes see, so that etcd and containerd leave nothing on disk.
 SCRATCH = STATE / "scratch"
+# The percentage at which the GPUs that pods hold appear to work.
+LOAD = STATE / "load"
 CGROUP = "gpuready-lab-" + hashlib.sha256(bytes(ROOT)).hexdigest()[:8]
 
 HUB = "10.77.0.1"
@@ -60,12 +64,19 @@ def options():
 
 def environment():
     """The environment of the lab's own programs, and of `lab run`."""
-    folders = [Path(sys.prefix) / "bin", PROGRAMS / "conda/bin", PROGRAMS / "debian/usr/bin", PROGRAMS / "oc/bin"]
+    folders = [
+        Path(sys.prefix) / "bin",
+        PROGRAMS / "conda/bin",
+        DEBIAN / "usr/bin",
+        PROGRAMS / "oc/bin",
+        STATE / "slurm/bin",
+    ]
     inherited = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
     return {
         **inherited,
         "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin", "/sbin"]),
         "KUBECONFIG": str(KUBECONFIG),
+        "SLURM_CONF": str(STATE / "slurm/slurm.conf"),
         "ANSIBLE_INVENTORY": str(STATE / "inventory.yml"),
         "HELM_CACHE_HOME": str(STATE / "helm"),
         "HELM_CONFIG_HOME": str(STATE / "helm"),

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .layout import PROGRAMS, LabError, environment
+from .layout import DEBIAN, PROGRAMS, LabError, environment
 from .shell import run
 
 CONDA = {
@@ -18,7 +18,14 @@ CONDA = {
         "cni-plugins",
     ],
     "oc": ["openshift-cli"],
+    "slurm": ["slurm=22.05"],
     "helm3": ["kubernetes-helm=3.19"],
+}
+# Debian packages that are unpacked rather than installed, so that no system service starts, by a file of theirs.
+UNPACKED = {
+    "usr/bin/containerd": ["containerd"],
+    "usr/bin/promtool": ["prometheus"],
+    "usr/sbin/sshd": ["openssh-server", "libwrap0"],
 }
 # Program to Debian package.
 SYSTEM = {
@@ -26,6 +33,7 @@ SYSTEM = {
     "tc": "iproute2",
     "nft": "nftables",
     "openssl": "openssl",
+    "ssh": "openssh-client",
     "unshare": "util-linux",
     "nsenter": "util-linux",
     "setpriv": "util-linux",
@@ -44,18 +52,19 @@ def setup():
             asyncio.run(_install_from_conda_forge(specs, stamp.parent))
             stamp.write_text(str(specs))
     packages = sorted({package for program, package in SYSTEM.items() if not found(program)})
-    if not packages and found("containerd"):
+    unpack = [name for file, names in UNPACKED.items() if not (DEBIAN / file).exists() for name in names]
+    if not packages and not unpack:
         return
     if os.geteuid() or not found("apt-get"):
-        raise LabError(f"install {', '.join([*packages, 'containerd'])}, or run `make setup` as root on Debian")
+        raise LabError(f"run `make setup` as root on Debian or Ubuntu, to fetch {', '.join([*packages, *unpack])}")
+    print(f"lab: fetching {', '.join([*packages, *unpack])}")
     run("apt-get", "update")
     if packages:
         run("apt-get", "install", "--yes", "--no-install-recommends", *packages)
-    if not found("containerd"):
-        # Unpacked rather than installed, so that no system service starts.
+    for name in unpack:
         with tempfile.TemporaryDirectory() as folder:
-            run("apt-get", "download", "containerd", cwd=folder)
-            run("dpkg", "-x", next(Path(folder).glob("*.deb")), PROGRAMS / "debian")
+            run("apt-get", "download", name, cwd=folder)
+            run("dpkg", "-x", next(Path(folder).glob("*.deb")), DEBIAN)
 
 
 async def _install_from_conda_forge(specs, prefix):

@@ -7,6 +7,9 @@ from plugins.module_utils._amd import versions
 from plugins.module_utils._base.data import merged
 from plugins.module_utils._install import components, nfd
 from plugins.module_utils._kube.kinds import NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE
+from plugins.module_utils._metrics import adapter, monitoring
+from plugins.module_utils._metrics import objects as metrics
+from plugins.module_utils._metrics.exporters import Exporter
 from plugins.module_utils._nvidia import objects as nvidia
 from plugins.module_utils._nvidia.platforms import PLATFORMS, Found, quirks
 from plugins.module_utils._rdma import objects as rdma
@@ -59,6 +62,8 @@ def chart_values():
         ),
         ("network-operator-26.4.1", components.NETWORK_OPERATOR, rdma.chart_values("k3s")),
         ("aws-efa-k8s-device-plugin-v0.5.30", components.EFA_PLUGIN, {"tolerations": RDMA.tolerations}),
+        ("kube-prometheus-stack-88.5.3", components.PROMETHEUS_STACK, {}),
+        ("prometheus-adapter-5.3.0", components.ADAPTER, adapter.values("https://thanos:9091", 120, openshift=True)),
     ]
     return [(name, merged(AMD.site.images.values(component, "v1"), values)) for name, component, values in ours]
 
@@ -71,6 +76,13 @@ def objects():
     yield from amd_objects("v1.5.1")
     yield from (amd.feature_rule(AMD, kind, "default") for kind in (NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE))
     yield nfd.instance("default", {})
+    server = {
+        "kind": "Server",
+        "metadata": {"name": "a", "namespace": "default"},
+        "spec": {"serviceMonitorSelector": {}, "ruleSelector": {}, "selectAllByDefault": True},
+    }
+    for found in (monitoring.from_prometheus(server), monitoring.from_victoria(server, None, None)):
+        yield from metrics.build(found, Exporter("nvidia", "default", "app", ("a",), "b", ()), {}, 30, alerts=True)
     for spec, needed in nvidia_plans():
         yield from (nvidia.cluster_policy({}, spec, NVIDIA), *needed)
     for mode in ("shared", "host_device"):

@@ -45,6 +45,7 @@ def test_only_real_gpus_make_a_gpu_node():
         (node(devices=[MI300X] * 8, resources={"amd.com/cpx_nps4": 64}), None),
         (node(devices=[MI300X] * 8, resources={"amd.com/gpu": 7}), "gpus-missing"),
         (node(devices=[MI300X] * 8, modules=()), "driver-missing"),
+        (node(devices=[MI300X], labels={"metricsexporter.amd.com.gpu.0.state": "unhealthy"}), "gpu-unhealthy"),
     ],
 )
 def test_gpus_that_are_not_allocatable_are_a_finding(machine, cause):

@@ -3,7 +3,6 @@ import re
 import yaml
 from unit.everything import chart_values
 
-
 # The chart's templates read these, though its values.yaml leaves them out.
 ONLY_IN_TEMPLATES = {("dcgm", "imagePullSecrets"), ("dcgmExporter", "imagePullSecrets")}
 

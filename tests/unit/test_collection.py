@@ -14,7 +14,20 @@ from plugins.plugin_utils import _roles
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
 # Each package of module_utils may import only those before it.
-LAYERS = ["_base", "_kube", "_inventory", "_install", "_ready", "_logs", "_amd", "_nvidia", "_rdma", "_probe", "_site"]
+LAYERS = [
+    "_base",
+    "_kube",
+    "_inventory",
+    "_install",
+    "_ready",
+    "_logs",
+    "_amd",
+    "_nvidia",
+    "_rdma",
+    "_metrics",
+    "_probe",
+    "_site",
+]
 
 
 def essentials(options, nested):

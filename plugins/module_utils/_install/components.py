@@ -172,10 +172,49 @@ EFA_PLUGIN = Component(
     images={"image.repository": "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/aws-efa-k8s-device-plugin"},
     pull_secrets={"imagePullSecrets": "references"},
 )
+_COMMUNITY = "https://prometheus-community.github.io/helm-charts"
+PROMETHEUS_STACK = Component(
+    name="prometheus",
+    repository=_COMMUNITY,
+    chart="kube-prometheus-stack",
+    pin="88.5.3",
+    namespace="monitoring",
+    release="kube-prometheus-stack",
+    kinds=(kinds.SERVICE_MONITOR, kinds.PROMETHEUS_RULE),
+    image=r"prometheus-operator",
+    labels={"app.kubernetes.io/component": "prometheus-operator"},
+    images={"global.imageRegistry": "quay.io"},
+    pull_secrets={"global.imagePullSecrets": "references"},
+)
+# Someone else's adapter may serve only other APIs, so this finds ours alone. The APIService tells who serves metrics.
+ADAPTER = Component(
+    name="metrics-adapter",
+    repository=_COMMUNITY,
+    chart="prometheus-adapter",
+    pin="5.3.0",
+    namespace="gpuready-metrics",
+    release="gpuready-prometheus-adapter",
+    kinds=(),
+    image=r"(?!)",
+    labels={"app.kubernetes.io/instance": "gpuready-prometheus-adapter"},
+    privileged=False,
+    images={"image.repository": "registry.k8s.io/prometheus-adapter/prometheus-adapter"},
+    pull_secrets={"image.pullSecrets": "names"},
+)
 # Each may need those before it.
 COMPONENTS = {
     component.name: component
-    for component in (NFD, CERT_MANAGER, KMM, AMD_OPERATOR, NVIDIA_OPERATOR, NETWORK_OPERATOR, EFA_PLUGIN)
+    for component in (
+        NFD,
+        CERT_MANAGER,
+        KMM,
+        AMD_OPERATOR,
+        NVIDIA_OPERATOR,
+        NETWORK_OPERATOR,
+        EFA_PLUGIN,
+        PROMETHEUS_STACK,
+        ADAPTER,
+    )
 }
 # Images of device plugins that run without an operator.
 BARE_PLUGINS = {"amd": r"rocm/k8s-device-plugin", "nvidia": r"nvidia/(\S+/)?k8s-device-plugin|nvidia-gpu-device-plugin"}

@@ -12,6 +12,8 @@ from .._kube.client import Client
 from .._kube.converge import OWNER, gitops_tool
 from .._kube.kinds import CRD
 from .._kube.lease import exclusively
+from .._kube.pods import is_true
+from .._kube.watch import Watcher
 from . import releases
 from .components import Component
 from .helm_program import Helm, helm_for
@@ -70,7 +72,7 @@ class HelmProvider:
                 "exist. Repair it or remove it."
             )
         upgrading = bool(release and release.version != wanted.version)
-        if release and (upgrading or not all(map(self._client.serves, component.kinds))):
+        if not release or upgrading or not all(map(self._client.serves, component.kinds)):
             self._apply_crds(helm, chart)
         arguments = [
             *("upgrade", "--install", component.release, chart, "--namespace", wanted.namespace),
@@ -103,11 +105,15 @@ class HelmProvider:
                     helm.run("uninstall", release.name, "--namespace", release.namespace, *options)
 
     def _apply_crds(self, helm: Helm, chart: str) -> None:
-        """Helm installs the CRDs in a chart's crds/ once, and never updates or restores them."""
-        for crd in helm.own_crds(chart):
+        """Helm never updates or restores a chart's crds/, and Helm 4 uses new ones before they are served."""
+        crds = helm.own_crds(chart)
+        for crd in crds:
             live = self._client.get(CRD, crd["metadata"]["name"])
             if not (live and gitops_tool(live)):
                 self._client.apply({key: value for key, value in crd.items() if key != "status"})
+        with Watcher(self._client) as watcher:
+            views = [watcher.objects(CRD, fields=f"metadata.name={crd['metadata']['name']}") for crd in crds]
+            watcher.until(lambda: all(is_true(item, "Established") for view in views for item in view), 60)
 
 
 def _summary(version: str | None, values: Json, faults: list[str]) -> Json:

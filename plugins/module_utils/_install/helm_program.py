@@ -61,9 +61,13 @@ class Helm:
         return str(next(Path(folder).glob("*.tgz")))
 
     def own_crds(self, chart: str) -> list[Json]:
-        """The CRDs of the chart itself. `helm show crds` would add those of switched-off subcharts, such as NFD's."""
+        """The CRDs of the chart itself, or of a subchart named crds. `helm show crds` adds switched-off subcharts'."""
         with tarfile.open(chart) as archive:
-            files = [archive.extractfile(item) for item in archive if re.fullmatch(r"[^/]+/crds/.+\.ya?ml", item.name)]
+            files = [
+                archive.extractfile(item)
+                for item in archive
+                if re.fullmatch(r"[^/]+/(charts/crds/)?crds/.+\.ya?ml", item.name)
+            ]
             return [crd for file in files if file for crd in parse_yaml(file.read().decode())]
 
 

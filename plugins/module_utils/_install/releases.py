@@ -24,7 +24,10 @@ _IDENTITY = re.compile(r"^(?:apiVersion|kind|metadata):.*\n(?:(?:[ #].*)?\n)*", 
 
 def parse_yaml(text: str) -> list[Json]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return [document for document in yaml.load_all(text, loader) if document]
+    # YAML 1.1 gives a lone = a type that PyYAML cannot build, and Prometheus's CRDs have one.
+    tolerant = type("Loader", (loader,), {})
+    tolerant.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)  # type: ignore[attr-defined]
+    return [document for document in yaml.load_all(text, tolerant) if document]
 
 
 @dataclass

@@ -17,3 +17,12 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     return contains(labels, selector.get("matchLabels") or {}) and all(
         map(holds, selector.get("matchExpressions") or ())
     )
+
+
+def satisfying(selector: Json) -> dict[str, str] | None:
+    """Labels that the selector selects, if any do."""
+    labels = dict(selector.get("matchLabels") or {})
+    for expression in selector.get("matchExpressions") or ():
+        if expression["operator"] in ("In", "Exists"):
+            labels.setdefault(expression["key"], (expression.get("values") or ["gpuready"])[0])
+    return labels if selects(selector, labels) else None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from .._base.findings import Finding
 from .._base.task import Json
-from .._base.text import plural
+from .._base.text import listing, plural
 from .._inventory.cards import Vendor
 from .._inventory.nodes import Node
 from .._kube import pods
@@ -16,6 +17,7 @@ from .workloads import DaemonSets
 
 # A kubelet reports a device plugin's resources within about ten seconds.
 _ADVERTISE_SECONDS = 60
+_AMD_HEALTH = re.compile(r"metricsexporter\.amd\.com\.gpu\.\d+\.state")
 
 
 def node_obstacle(node: Node, vendor: Vendor, operands: DaemonSets, manages_driver: bool) -> Obstacle | None:
@@ -44,6 +46,13 @@ def _no_driver(node: Node, vendor: Vendor, operand_pods: list[Json]) -> Obstacle
 
 def _too_few(node: Node, vendor: Vendor) -> Obstacle | None:
     cards, allocatable = len(node.cards(vendor)), node.gpus(vendor)
+    if sick := [
+        key.split(".")[-2] for key, value in node.labels.items() if _AMD_HEALTH.fullmatch(key) and value == "unhealthy"
+    ]:
+        fix = "Read the exporter's log. An old fatal error record does this too; GPU_CPER_MAX_AGE limits its age."
+        return Obstacle(
+            node.name, "gpu-unhealthy", f"AMD's exporter marks GPU {listing(sick)} unhealthy.", fix, patience=0
+        )
     if allocatable >= max(cards, node.advertised(vendor), 1):
         return None
     return Obstacle(

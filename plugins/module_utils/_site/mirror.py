@@ -19,6 +19,8 @@ from .._install.helm_program import Helm, helm_for
 from .._install.provider import Request
 from .._install.releases import parse_yaml
 from .._install.site import Site
+from .._metrics import autoscaling
+from .._metrics import stack as metrics
 from .._nvidia import objects as nvidia_objects
 from .._nvidia import settings as nvidia_settings
 from .._nvidia.platforms import Found, quirks
@@ -82,6 +84,10 @@ def listing(site: Site, vendors: Sequence[str], roles: Json) -> Json:
     for vendor in vendors:
         needs += {"amd": _amd, "nvidia": _nvidia}[vendor](roles[f"{vendor}_gpu"])
     needs += _rdma(roles["rdma_network"])
+    if roles["gpu_metrics"]["install"]:
+        needs.append(_need(components.PROMETHEUS_STACK, metrics.parse(roles["gpu_metrics"]).stack, {}))
+    if roles["gpu_autoscale"]["workloads"]:
+        needs.append(_need(components.ADAPTER, autoscaling.parse(roles["gpu_autoscale"]).adapter, {}))
     images = {
         image
         for group, image in IMAGES.items()

@@ -15,12 +15,15 @@ from .._kube import kinds, node_labels
 from .._kube.client import Client, in_parallel
 from .._kube.converge import OWNER, annotations_of, is_ours, labels_of, remove, surplus
 from .._kube.kinds import Kind, title
+from .._metrics import autoscaling
+from .._metrics import stack as metrics
 from .._nvidia.stack import relabel_plans
 from .._probe.launch import marks
 from .._rdma import stack as rdma
 
 # The kinds of our own objects, which go before their component.
 _OBJECTS: dict[str, tuple[Kind, ...]] = {
+    components.ADAPTER.name: (kinds.CLUSTER_ROLE_BINDING,),
     components.NETWORK_OPERATOR.name: rdma.KINDS,
     components.NVIDIA_OPERATOR.name: (kinds.CLUSTER_POLICY, kinds.CONFIG_MAP, kinds.RESOURCE_QUOTA),
     components.AMD_OPERATOR.name: (kinds.DEVICE_CONFIG, kinds.CONFIG_MAP),
@@ -28,6 +31,7 @@ _OBJECTS: dict[str, tuple[Kind, ...]] = {
 }
 # Someone else's object of one of these kinds would stop working without the component, or could never be deleted.
 _DEPENDANTS: dict[str, tuple[Kind, ...]] = {
+    components.PROMETHEUS_STACK.name: (kinds.PROMETHEUS, kinds.SERVICE_MONITOR, kinds.PROMETHEUS_RULE),
     components.NETWORK_OPERATOR.name: (kinds.NIC_POLICY,),
     components.NVIDIA_OPERATOR.name: (kinds.CLUSTER_POLICY,),
     components.AMD_OPERATOR.name: (kinds.DEVICE_CONFIG,),
@@ -46,11 +50,14 @@ def uninstall(client: Client, task: Task, site: Site, allow_disruption: bool) ->
     refuse_disruption(client, {"remove the GPUs' plugins and drivers": [node.name for node in nodes]}, allow_disruption)
     node_labels.relabel(client, task, relabel_plans(nodes, []))
     marks.unlabel(client, task, nodes)
+    remove(
+        client, task, [*surplus(client, autoscaling.OWNER, [kinds.HPA]), *surplus(client, metrics.OWNER, metrics.KINDS)]
+    )
     removal = _Removal(installer)
     for component in reversed(COMPONENTS.values()):
         removal.take_out(component)
-    for namespace in surplus(client, NAMESPACES, [kinds.NAMESPACE]):
-        removal.take_out_namespace(namespace)
+    empty = list(filter(removal.holds_nothing, surplus(client, NAMESPACES, [kinds.NAMESPACE])))
+    in_parallel(lambda namespace: remove(client, task, [namespace]), empty)
     for reason in removal.kept:
         task.warn(reason)
     return {"kept": removal.kept}
@@ -92,7 +99,7 @@ class _Removal:
             provider.remove(component)
         remove(client, self._task, surplus(client, secrets_owner(component), [kinds.SECRET]))
 
-    def take_out_namespace(self, namespace: Json) -> None:
+    def holds_nothing(self, namespace: Json) -> bool:
         name = namespace["metadata"]["name"]
         lists = in_parallel(
             lambda kind: list(self._client.items(kind, name, metadata_only=True)), self._client.namespaced_kinds()
@@ -100,8 +107,7 @@ class _Removal:
         left = [title(item) for items in lists for item in items if not self._disposable(item)]
         if left:
             self.kept.append(f"Namespace {name} stays, since it holds {listing(left, 3)}.")
-        else:
-            remove(self._client, self._task, [namespace])
+        return not left
 
     def _disposable(self, item: Json) -> bool:
         metadata, labels = item["metadata"], labels_of(item)
@@ -110,9 +116,5 @@ class _Removal:
         )
         leaving = "deletionTimestamp" in metadata or bool(metadata.get("ownerReferences")) or item["kind"] in _RECORDS
         # After a real run, an object that still has our label was kept on purpose.
-        planned = (
-            self._task.check
-            and not self.kept
-            and (OWNER in labels or self._ours(item) or item["kind"] == kinds.CSV.name)
-        )
+        planned = self._task.check and (OWNER in labels or self._ours(item) or item["kind"] == kinds.CSV.name)
         return furniture or leaving or planned

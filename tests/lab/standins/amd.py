@@ -2,6 +2,7 @@
 
 from .. import machines
 from ..crds import DEVICE_CONFIG, KMM_MODULE
+from . import exporters
 from .cluster import CONFIG_MAPS, Workload, labels_of, matches, now
 
 OPERATOR = {"app.kubernetes.io/part-of": "amd-gpu", "control-plane": "controller-manager"}
@@ -40,6 +41,10 @@ def reconcile(cluster, operator):
             if FINALIZER not in metadata.get("finalizers", []):
                 cluster.api.merge(path, {"metadata": {"finalizers": [FINALIZER]}})
             cluster.run(config, metadata["namespace"], list(_operands(config)))
+            if config["spec"].get("metricsExporter", {}).get("enable"):
+                name = f"{metadata['name']}-metrics-exporter"
+                labels = {"app.kubernetes.io/service": name}
+                cluster.expose(config, metadata["namespace"], name, labels, "exporter-port", _port(config))
             status["observedGeneration"] = metadata["generation"]
         for condition in conditions:
             condition["lastTransitionTime"] = now()
@@ -61,6 +66,10 @@ def _invalid(cluster, config, taken):
     return ""
 
 
+def _port(config):
+    return config["spec"]["metricsExporter"].get("port", 5000)
+
+
 def _operands(config):
     name, spec = config["metadata"]["name"], config["spec"]
     for suffix, (section, switch, default, image, tolerations) in OPERANDS.items():
@@ -73,6 +82,8 @@ def _operands(config):
                 tolerations=settings.get(tolerations, []),
                 gate=("driver-init", spec.get("commonConfig", {}).get("initContainerImage", "busybox:1.36")),
                 labels={"daemonset-name": name},
+                env={"CONFIG": settings.get("config", {}).get("name", "")},
+                command=exporters.command(_port(config)) if suffix == "metrics-exporter" else (),
             )
 
 

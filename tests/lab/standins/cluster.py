@@ -10,6 +10,7 @@ from ..layout import hardware
 
 NODES, PODS, CONFIG_MAPS = "/api/v1/nodes", "/api/v1/pods", "/api/v1/configmaps"
 DAEMON_SET, DEPLOYMENT = crds.Crd("DaemonSet", "apps/v1"), crds.Crd("Deployment", "apps/v1")
+SERVICE = crds.Crd("Service", "v1")
 # These are nobody's operands, and looking at them would only take time from the tests.
 IGNORED = "labelSelector=!gpuready.cluster/run,!lab/bulk"
 
@@ -26,6 +27,9 @@ class Workload(NamedTuple):
     labels: dict = {}  # noqa: RUF012
     env: dict = {}  # noqa: RUF012
     kind: crds.Crd = DAEMON_SET
+    # A real program to run in place of sleeping, and the machine's folders that it needs.
+    command: tuple = ()
+    folders: tuple = ()
 
 
 def matches(labels, selector):
@@ -73,6 +77,14 @@ class Cluster:
         pods = (pod for pod in self.running({}) if pod["metadata"].get("generateName", "").endswith(f"{suffix}-"))
         return {pod["spec"]["nodeName"]: pod for pod in pods}
 
+    def config_of(self, pod):
+        """The data of the ConfigMap that the pod was started with."""
+        name = next(
+            (item.get("value") for item in pod["spec"]["containers"][0].get("env", []) if item["name"] == "CONFIG"),
+            None,
+        )
+        return (self.find(CONFIG_MAPS, pod["metadata"]["namespace"], name) or {}).get("data", {})
+
     def label(self, node, labels, prefix):
         """Make `labels` the node's only labels that start with `prefix`."""
         current = {key: value for key, value in labels_of(self.nodes[node]).items() if key.startswith(prefix)}
@@ -106,6 +118,10 @@ class Cluster:
             item["metadata"].setdefault("annotations", {})["lab/digest"] = digest
             self.api.apply(crd.at(item["metadata"]["name"], namespace), item)
 
+    def expose(self, owner, namespace, workload, labels, port_name, port):
+        spec = {"selector": {"lab/workload": workload}, "ports": [{"name": port_name, "port": port}]}
+        self.keep(SERVICE, namespace, SERVICE.new(workload, {**owned_by(owner), "labels": labels}, spec=spec))
+
     def run(self, owner, namespace, workloads):
         """Make these the owner's only workloads. Return whether all have rolled out."""
         for workload in workloads:
@@ -125,17 +141,21 @@ class Cluster:
 def _workload(workload, owner):
     labels = {"lab/workload": workload.name, **workload.labels}
     env = [{"name": name, "value": value} for name, value in workload.env.items()]
+    folders = ["/run/hardware", *map(str, workload.folders)]
+    mounts = [{"name": f"folder-{number}", "mountPath": folder} for number, folder in enumerate(folders)]
     pod = {
         "nodeSelector": workload.selector,
         "tolerations": workload.tolerations,
         "automountServiceAccountToken": False,
-        "containers": [{"name": "main", "image": workload.image, "env": env}],
+        "containers": [
+            {"name": "main", "image": workload.image, "env": env, "command": workload.command, "volumeMounts": mounts}
+        ],
+        "volumes": [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts],
     }
     if workload.gate:
         gate = dict(zip(("name", "image"), workload.gate))
-        gate["command"] = ["sh", "-c", "until [ -e /hardware/driver ]; do sleep 0.5; done"]
-        gate["volumeMounts"] = [{"name": "hardware", "mountPath": "/hardware"}]
-        pod.update(initContainers=[gate], volumes=[{"name": "hardware", "hostPath": {"path": "/run/hardware"}}])
+        gate["command"] = ["sh", "-c", "until [ -e /run/hardware/driver ]; do sleep 0.5; done"]
+        pod["initContainers"] = [{**gate, "volumeMounts": mounts}]
     selector = {"matchLabels": {"lab/workload": workload.name}}
     spec = {"selector": selector, "template": {"metadata": {"labels": labels}, "spec": pod}}
     return workload.kind.new(workload.name, {**owned_by(owner), "labels": labels}, spec=spec)

@@ -10,7 +10,7 @@ import urllib3
 
 from ..api import Api
 from ..layout import STATE, options
-from . import amd, network, nfd, nvidia, olm
+from . import adapter, amd, exporters, network, nfd, nvidia, olm, prometheus
 from .cluster import IGNORED, Cluster
 
 # A name, the labels of the operator's pod, and what it does.
@@ -20,15 +20,18 @@ OPERATORS = [
     ("amd", amd.OPERATOR, amd.reconcile),
     ("nvidia", nvidia.OPERATOR, nvidia.reconcile),
     ("network", network.OPERATOR, network.reconcile),
+    ("prometheus", prometheus.OPERATOR, prometheus.reconcile),
 ]
 # What operands do to the nodes where their pods run.
-OPERANDS = [amd.run_operands, nvidia.run_operands, network.run_operands]
+OPERANDS = [amd.run_operands, nvidia.run_operands, network.run_operands, exporters.write_pages]
 # Hardware changes raise no event.
 RESCAN_SECONDS = 2
 
 
 def main():
     api, changed = Api(), threading.Event()
+
+    threading.Thread(target=adapter.serve, args=(api,), daemon=True).start()
 
     @cache
     def watch(path):

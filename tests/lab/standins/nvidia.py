@@ -4,7 +4,8 @@ import json
 
 from .. import machines
 from ..crds import CLUSTER_POLICY
-from .cluster import CONFIG_MAPS, NODES, Workload, labels_of, now
+from . import exporters
+from .cluster import NODES, Workload, labels_of, now
 
 OPERATOR = {"app.kubernetes.io/component": "gpu-operator"}
 GPU_LABELS = [f"feature.node.kubernetes.io/pci-{kind}10de.present" for kind in ("", "0300_", "0302_")]
@@ -27,6 +28,10 @@ def reconcile(cluster, operator):
     for policy in sorted(cluster.items(CLUSTER_POLICY), key=lambda item: item["metadata"]["creationTimestamp"])[:1]:
         # With no GPU at all it is ready too.
         ready = not gpu_nodes or cluster.run(policy, namespace, list(_operands(policy["spec"])))
+        if gpu_nodes and policy["spec"]["dcgmExporter"].get("enabled", True):
+            cluster.expose(
+                policy, namespace, "nvidia-dcgm-exporter", {"app": "nvidia-dcgm-exporter"}, "gpu-metrics", 9400
+            )
         reason = "NoGPUNodes" if not gpu_nodes else "Reconciled" if ready else "Error"
         condition = {
             "type": "Ready",
@@ -53,6 +58,7 @@ def _operands(spec):
                 gate=() if section == "driver" else ("driver-validation", image),
                 labels={"app": name},
                 env={"CONFIG": settings.get("config", {}).get("name", "")},
+                command=exporters.command(9400) if section == "dcgmExporter" else (),
             )
 
 
@@ -79,9 +85,6 @@ def run_operands(cluster):
 
 def _slices(cluster, plugin, labels):
     """As the real plugin does, it goes by the ConfigMap that it was started with."""
-    name = next(
-        (item.get("value") for item in plugin["spec"]["containers"][0].get("env", []) if item["name"] == "CONFIG"), None
-    )
-    data = (cluster.find(CONFIG_MAPS, plugin["metadata"]["namespace"], name) or {}).get("data", {})
+    data = cluster.config_of(plugin)
     config = json.loads(data.get(labels.get("nvidia.com/device-plugin.config"), "{}"))
     return config["sharing"]["timeSlicing"]["resources"][0]["replicas"] if "sharing" in config else 1

@@ -1,0 +1,8 @@
+from __future__ import annotations
+
+from ..modules import gpu_metrics
+from ..plugin_utils._runner import Runner
+
+
+class ActionModule(Runner):
+    module = gpu_metrics
