@@ -123,4 +123,4 @@ class Job:
 
     def results(self) -> list[Json]:
         failed = any(child.state["status"] != "done" for child in self.children)
-        return [child.result(with_tail=failed) for child in self.children]
+        return [child.result(with_tail=failed or "facts" in child.state) for child in self.children]

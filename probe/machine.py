@@ -11,6 +11,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,15 @@ def describe(root: Path = Path("/")) -> Json:
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     capabilities = re.search(r"CapEff:\s*(\w+)", _read(root / "proc/self/status"))
     may_lock = memlock == resource.RLIM_INFINITY or (capabilities and int(capabilities[1], 16) >> 14 & 1)
-    cards = nvidia_cards(_nvidia_smi()) + amd_cards(root)
+    cards = nvidia_cards(_nvidia_smi(f"--query-gpu={_SMI_FIELDS}")) + amd_cards(root)
     return {
         "python": platform.python_version(),
         "kernel": platform.release(),
         "cpu": cpu[1] if cpu else platform.machine(),
         "driver": next((card["driver"] for card in cards), None),
         "cards": cards,
+        "gpu_processes": len(_nvidia_smi("--query-compute-apps=pid").split())
+        + len(list(root.glob("sys/class/kfd/kfd/proc/*"))),
         "shm_bytes": shutil.disk_usage(root / "dev/shm").total if (root / "dev/shm").is_dir() else 0,
         "memlock_bytes": None if may_lock else memlock,
         "settings": {key: value for key, value in sorted(os.environ.items()) if re.match("[NR]CCL_", key)},
@@ -51,11 +54,15 @@ def describe(root: Path = Path("/")) -> Json:
     }
 
 
-def _nvidia_smi() -> str:
+def _nvidia_smi(query: str) -> str:
     if not shutil.which("nvidia-smi"):
         return ""
-    command = ["nvidia-smi", f"--query-gpu={_SMI_FIELDS}", "--format=csv,noheader,nounits"]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
+    command = ["nvidia-smi", query, "--format=csv,noheader,nounits"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    # It prints its errors, such as a lost GPU, where the table would be. They belong in the log.
+    if done.returncode:
+        print(done.stdout, file=sys.stderr, flush=True)
+    return "" if done.returncode else done.stdout
 
 
 def nvidia_cards(table: str) -> list[Json]:
@@ -96,6 +103,21 @@ def interfaces(root: Path = Path("/")) -> dict[str, Json]:
                 mtu = _number(_read(root / "sys/class/net" / name / "mtu"))
                 found[name] = {"address": socket.inet_ntoa(answer[20:24]), "mtu": mtu and int(mtu)}
     return found
+
+
+def interface_towards(host: str) -> str | None:
+    """The interface of the route to a host. Connecting a UDP socket sends nothing."""
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as handle:
+            handle.connect((host, 9))
+            own = handle.getsockname()[0]
+    except OSError:
+        return None
+    return (
+        "lo"
+        if own.startswith("127.")
+        else next((name for name, item in interfaces().items() if item["address"] == own), None)
+    )
 
 
 def rdma_ports(root: Path) -> list[Json]:

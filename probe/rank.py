@@ -54,9 +54,9 @@ def _join(job: Json, rank: int, listener: int | None, stage: Stage) -> None:
         # The log is the only proof of the transport. Setting a subsystem replaces NCCL's defaults.
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET,ENV,BOOTSTRAP")
         os.environ.pop("NCCL_DEBUG_FILE", None)
-    elif job["interface"]:
+    elif interface := machine.interface_towards(job["peer"]):
         # Left alone, gloo binds to what the host's name resolves to, which is often loopback.
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", job["interface"])
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     # The agent ends a hung step. Torch's own limit would only hide where it hung.
     patience = timedelta(days=1)
     stage("store")

@@ -6,9 +6,10 @@ from ..module_utils._base.task import Error, Json
 from ..module_utils._probe.settings import parse
 from ..modules import ddp_probe
 from ..plugin_utils import _probe_text
-from ..plugin_utils._arguments import COLLECTION, validate
+from ..plugin_utils._arguments import node_code, validate
 from ..plugin_utils._probe_files import ProbeFiles, facts_of
 from ..plugin_utils._runner import Runner
+from ..plugin_utils._ssh_hosts import ssh_hosts
 
 
 class ActionModule(Runner):
@@ -16,15 +17,19 @@ class ActionModule(Runner):
     # The reports are written here, after the module has returned.
     _supports_async = False
 
+    def needs_cluster(self, args: Json) -> bool:
+        return args.get("launcher", "kubernetes") == "kubernetes"
+
     def perform(self, args: Json) -> Json:
         params, _ = validate(ddp_probe, args)
-        parse(params)
+        nodes = parse(params).nodes
+        if params["launcher"] == "ssh":
+            args = {**args, "hosts": ssh_hosts(nodes, self.variables.raw)}
         if self._task.check_mode:
             return super().perform(args)
         files = ProbeFiles(Path(params["report_dir"]))
         files.retire()
-        sources = {f"<probe>/{path.name}": path.read_text() for path in (COLLECTION / "probe").glob("*.py")}
-        result = super().perform({**args, "files": {**params["files"], **sources}})
+        result = super().perform({**args, "files": {**params["files"], **node_code("probe")}})
         if "report" not in result:
             return result
         report = result.pop("report")

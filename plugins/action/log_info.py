@@ -8,6 +8,9 @@ from ..plugin_utils._runner import Runner
 class ActionModule(Runner):
     module = log_info
 
+    def needs_cluster(self, args: Json) -> bool:
+        return "job" in args or "selector" in args
+
     def perform(self, args: Json) -> Json:
         result = super().perform(args)
         if "summary" in result:

@@ -188,3 +188,46 @@ options:
       - Falls back to the variable C(gpuready_monitoring).
     type: str
 """
+
+    SLURM = r"""
+options:
+  account:
+    description: The Slurm account.
+    type: str
+  partition:
+    description: The Slurm partition.
+    type: str
+  qos:
+    description: The Slurm QOS.
+    type: str
+  constraint:
+    description: Features that the Slurm nodes must have.
+    type: str
+  reservation:
+    description: The Slurm reservation.
+    type: str
+  nodelist:
+    description: The nodes to use, in Slurm's notation, such as C(gpu-[1-4]).
+    type: str
+  modules:
+    description: Environment modules to load on the nodes, after a purge.
+    type: list
+    elements: str
+    default: []
+  venv:
+    description: A virtual environment on the nodes, activated after the modules.
+    type: str
+  container_image:
+    description: An image to run in, for Pyxis or Apptainer. It must have C(python3).
+    type: str
+  container_runtime:
+    description: What runs the image. V(apptainer) passes NVIDIA GPUs in, and V(apptainer-rocm) AMD's.
+    type: str
+    choices: [pyxis, apptainer, apptainer-rocm]
+    default: pyxis
+  container_mounts:
+    description: Folders for the container, each as C(source:target).
+    type: list
+    elements: str
+    default: []
+"""

@@ -16,11 +16,12 @@ extends_documentation_fragment:
   - gpuready.cluster.options.connection
   - gpuready.cluster.options.files
   - gpuready.cluster.options.images
+  - gpuready.cluster.options.slurm
 options:
   launcher:
-    description: How the agents are started. V(local) runs them on this machine.
+    description: How the agents are started. V(ssh) takes its hosts from the inventory, and V(local) is this machine.
     type: str
-    choices: [kubernetes, local]
+    choices: [kubernetes, slurm, ssh, local]
     default: kubernetes
   backend:
     description: V(nccl) is RCCL on AMD. V(gloo) tests the network alone and needs no GPUs.
@@ -31,9 +32,17 @@ options:
     description:
       - Node names, as a list or separated by commas. They are probed even when cordoned or tainted.
       - The default is every GPU node, or with V(gloo) and no GPU nodes, every schedulable node.
+      - With V(slurm), a busy node that is named is queued for. With V(ssh), these are the inventory's hosts or groups.
     type: list
     elements: str
     default: []
+  node_count:
+    description: With V(slurm), queue for this many nodes of Slurm's choosing.
+    type: int
+  hosts:
+    description: Internal. The action plugin passes the inventory's SSH settings here.
+    type: dict
+    default: {}
   vendors:
     description: Limits the default nodes to these vendors'. Falls back to the variable C(gpuready_vendors).
     type: list
@@ -73,7 +82,7 @@ options:
     type: float
     default: 120
   start_timeout:
-    description: Seconds allowed for pulling the image, and again for importing torch.
+    description: Seconds allowed for pulling the image or waiting in the queue, and again for importing torch.
     type: int
     default: 1800
   all_pairs:
@@ -116,7 +125,7 @@ options:
     type: bool
     default: false
   quarantine:
-    description: Cordon V(faulty) nodes, and uncordon those that we cordoned once they pass. Nothing is evicted.
+    description: Cordon or drain V(faulty) nodes, and uncordon those of ours that pass. Nothing is evicted.
     type: bool
     default: false
   quarantine_limit:
@@ -176,14 +185,18 @@ from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..module_utils._probe.conductor import Conductor
 from ..module_utils._probe.settings import parse
+from ..module_utils._slurm.placement import SLURM_SPEC
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **IMAGES_SPEC,
+    **SLURM_SPEC,
     "files": {"type": "dict", "default": {}},
-    "launcher": {"type": "str", "choices": ["kubernetes", "local"], "default": "kubernetes"},
+    "launcher": {"type": "str", "choices": ["kubernetes", "slurm", "ssh", "local"], "default": "kubernetes"},
     "backend": {"type": "str", "choices": ["nccl", "gloo"], "default": "nccl"},
     "nodes": {"type": "list", "elements": "str", "default": []},
+    "node_count": {"type": "int"},
+    "hosts": {"type": "dict", "default": {}},
     "vendors": {"type": "list", "elements": "str", "default": []},
     "image": {"type": "str"},
     "python": {"type": "str", "default": "python3"},

@@ -49,6 +49,13 @@ def complete(module: ModuleType, args: Json, variables: Variables, find_file: Ca
     return given
 
 
+def node_code(*folders: str) -> dict[str, str]:
+    """The files that run on nodes. A module cannot read them, so they go to it as text."""
+    return {
+        f"<{folder}>/{path.name}": path.read_text() for folder in folders for path in (COLLECTION / folder).glob("*.py")
+    }
+
+
 def _read(path: str, mebibytes: int) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:

@@ -1,13 +1,16 @@
-"""Writing reports so that a reader never finds half of one."""
+"""The folder for reports, on the controller."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..module_utils._base.files import write_atomically
 from ..module_utils._base.task import Error
+
+# AWX drops a task's result above 700,000 characters, and the task's message needs room too.
+MOST_CHARACTERS = 600_000
 
 
 @contextlib.contextmanager
@@ -19,10 +22,12 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise Error(f"Cannot write reports to {folder}: {error.strerror}. Set gpuready_report_dir.") from None
 
 
-def write_atomically(path: Path, text: str) -> None:
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        temporary.write_text(text, encoding="utf-8", errors="replace")
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def retire(folder: Path, stem: str, suffixes: Iterable[str]) -> None:
+    """Move the last reports aside, so that a run that dies leaves no old result looking current."""
+    with writing_to(folder):
+        for path in (folder / f"{stem}.{suffix}" for suffix in suffixes):
+            with contextlib.suppress(FileNotFoundError):
+                path.replace(path.with_name(f"{path.name}.previous"))
+        # Finding out now that the folder takes no files saves a whole run.
+        write_atomically(folder / f".{stem}", "\n")
+        (folder / f".{stem}").unlink(missing_ok=True)

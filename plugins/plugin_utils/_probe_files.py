@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from ..module_utils._base.files import write_atomically
 from ..module_utils._base.task import Json
-from ._files import write_atomically, writing_to
+from ._files import MOST_CHARACTERS, retire, writing_to
 from ._probe_junit import junit
 from ._probe_page import page
 
 _DETAIL = ("rounds", "pairs", "failures", "node_facts")
-# AWX drops a task's result above 700,000 characters, and the task's message needs room too.
-_MOST_CHARACTERS = 600_000
 
 
 class ProbeFiles:
@@ -20,14 +19,7 @@ class ProbeFiles:
         self.folder = folder.expanduser().absolute()
 
     def retire(self) -> None:
-        """Move the last reports aside, so that a run that dies leaves no old `pass` looking current."""
-        with writing_to(self.folder):
-            for path in (self.folder / f"ddp_probe.{suffix}" for suffix in ("json", "html", "xml")):
-                if path.exists():
-                    path.replace(path.with_name(f"{path.name}.previous"))
-            # Finding out now that the folder takes no files saves a whole probe.
-            write_atomically(self.folder / ".ddp_probe", "\n")
-            (self.folder / ".ddp_probe").unlink(missing_ok=True)
+        retire(self.folder, "ddp_probe", ("json", "html", "xml"))
 
     def write(self, report: Json) -> None:
         # One key on each line: indenting more would leave the C encoder, at ten times the cost.
@@ -58,7 +50,7 @@ def facts_of(report: Json, folder: Path) -> Json:
         lambda: {"nodes": dict(list(facts["nodes"].items())[:500])},
     )
     for step in steps:
-        if len(json.dumps(facts)) <= _MOST_CHARACTERS:
+        if len(json.dumps(facts)) <= MOST_CHARACTERS:
             break
         facts.update(step(), truncated=True)
     return facts

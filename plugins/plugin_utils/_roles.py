@@ -7,15 +7,15 @@ from types import ModuleType
 
 from ..module_utils._base.task import Json
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..modules import amd_gpu, ddp_probe, gpu_autoscale, gpu_metrics, nfd, nvidia_gpu, rdma_network
+from ..modules import amd_gpu, ddp_probe, gpu_autoscale, gpu_metrics, nfd, nvidia_gpu, rdma_network, slurm_sweep
 from ._arguments import SHARED, Variables, complete, validate
 
 MODULES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe)
+    for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe, slurm_sweep)
 }
 # Options that a role sets itself, or not at all.
-_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail"}
+_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail", "hosts", "follow_up"}
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
 
 

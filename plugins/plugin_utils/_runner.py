@@ -42,7 +42,10 @@ class Runner(ActionBase):
 
     def perform(self, args: Json) -> Json:
         """Subclasses add what must happen on the controller."""
-        return self._in_process(args) if self._can_run_here() else self._shipped(args)
+        return self._in_process(args) if self._can_run_here(args) else self._shipped(args)
+
+    def needs_cluster(self, args: Json) -> bool:
+        return "kubeconfig" in self.module.ARGUMENT_SPEC
 
     def find_file(self, path: str) -> str:
         """A path as typed on the command line, or else where Ansible looks for a role's or playbook's files."""
@@ -59,9 +62,11 @@ class Runner(ActionBase):
         if not self._task.no_log:
             display.warning(printable(message))
 
-    def _can_run_here(self) -> bool:
+    def _can_run_here(self, args: Json) -> bool:
         local = self._connection.transport == "local" and not self._connection.become and not self._task.async_val
-        return local and HAS_KUBERNETES and boolean(self.variables.get("gpuready_in_process", True))
+        # Where only the interpreter that the inventory names has the library, the module is shipped to that.
+        able = HAS_KUBERNETES or not self.needs_cluster(args)
+        return local and able and boolean(self.variables.get("gpuready_in_process", True))
 
     def _in_process(self, args: Json) -> Json:
         with self.task_environment():

@@ -21,6 +21,8 @@ def corrupting(tensor, *more, all_reduce=dist.all_reduce):
 
 dist.all_reduce = corrupting
 del sys.argv[0]
+if sys.argv[0] == "-c":
+    exec(sys.argv.pop(1))
 sys.path.insert(0, os.path.dirname(sys.argv[0]))
 runpy.run_path(sys.argv[0], run_name="__main__")
 """

@@ -2,7 +2,7 @@
 
 from . import machines
 from .keeper import enter
-from .layout import STATE, LabError, node_names, options, pod_subnet
+from .layout import STATE, LabError, node_address, node_names, options, pod_subnet
 from .shell import run, until
 
 
@@ -16,10 +16,15 @@ def _known(node):
     return node
 
 
-def _drop(node, *matches):
-    # The forward hook sees the pods' traffic and spares the kubelet's.
-    rules = ["add table inet lab", "add chain inet lab pods { type filter hook forward priority 0; }"]
-    rules += [f"add rule inet lab pods {match} drop" for match in matches]
+def _drop(node, peers, match=""):
+    """Drop what passes between a node and its peers, pods and hosts alike. The way to the hub stays open."""
+    places = [place for peer in peers if peer != node for place in (node_address(peer), pod_subnet(peer))]
+    rules = ["add table inet lab"]
+    for hook in ("forward", "input", "output") if places else ():
+        rules.append(f"add chain inet lab {hook} {{ type filter hook {hook} priority 0; }}")
+        rules += [
+            f"add rule inet lab {hook} ip {end} {{ {', '.join(places)} }} {match} drop" for end in ("saddr", "daddr")
+        ]
     run(*enter(_known(node)), "nft", "-f", "-", input="\n".join(rules))
 
 
@@ -29,14 +34,11 @@ def slow(node, mbit):
 
 
 def cut(node, peer):
-    if peer:
-        _drop(node, f"ip saddr {pod_subnet(_known(peer))}", f"ip daddr {pod_subnet(peer)}")
-    else:
-        _drop(node, "")
+    _drop(node, [_known(peer)] if peer else _nodes())
 
 
 def mtu(node):
-    _drop(node, "meta length > 1200")
+    _drop(node, _nodes(), "meta length > 1200")
 
 
 def driver(node):

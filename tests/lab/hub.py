@@ -6,7 +6,7 @@ import sys
 
 import yaml
 
-from . import charts, images, machines
+from . import charts, hosts, images, machines
 from .api import Api
 from .layout import (
     API,
@@ -53,7 +53,7 @@ def _start(nodes):
     images.build()
     charts.build(SCRATCH / "charts")
     spawn("charts", sys.executable, "-m", "http.server", "--bind", HUB, "-d", SCRATCH / "charts", CHART_PORT)
-    _inventory()
+    _inventory(hosts.start(nodes) if options()["slurm"] else {})
     api = Api()
     until("the API server", lambda: api.get("/api/v1/namespaces/default"))
     common = [f"--kubeconfig={KUBECONFIG}", "--leader-elect=false", "--secure-port=0"]
@@ -73,6 +73,8 @@ def _start(nodes):
     if options()["workload"]:
         _workload(api)
     spawn("standins", sys.executable, LAB, "_standins")
+    if options()["slurm"]:
+        until("Slurm", lambda: run("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(nodes))
     until("the default service account", lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
 
 
@@ -128,10 +130,13 @@ def _credentials():
     KUBECONFIG.chmod(0o600)
 
 
-def _inventory():
+def _inventory(groups):
     settings = {"gpuready_chart_repository": CHART_REPOSITORY, "ddp_probe_image": TORCH_IMAGE}
     localhost = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-    inventory = {"all": {"hosts": {"localhost": localhost}, "vars": {**settings, "ddp_probe_backend": "gloo"}}}
+    inventory = {
+        "all": {"hosts": {"localhost": localhost}, "vars": {**settings, "ddp_probe_backend": "gloo"}},
+        **groups,
+    }
     (STATE / "inventory.yml").write_text(yaml.safe_dump(inventory))
 
 

@@ -25,6 +25,8 @@ LAYERS = [
     "_nvidia",
     "_rdma",
     "_metrics",
+    "_slurm",
+    "_sweep",
     "_probe",
     "_site",
 ]
@@ -90,5 +92,9 @@ def test_imports_point_one_way():
             assert not name.startswith("torch"), path
             if path.parent.name == "plan":
                 assert not re.search(r"_kube|launch|session|^(os|time|subprocess)$", name), (path, name)
-    for folder, barred in {"probe": ("ansible", "plugins"), "tests/lab": ("plugins",)}.items():
+    for folder, barred in {
+        "probe": ("ansible", "plugins"),
+        "sweep": ("ansible", "plugins", "torch"),
+        "tests/lab": ("plugins",),
+    }.items():
         assert not [path for path in (ROOT / folder).rglob("*.py") for name in imports(path) if name.startswith(barred)]

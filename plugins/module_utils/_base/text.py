@@ -53,6 +53,12 @@ def release_number(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in found.groups()[:3])
 
 
+def require_variable_names(what: str, names: Iterable[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise Error(f"{what} has {name!r}, which is not the name of an environment variable.")
+
+
 def require_name(what: str, name: str, longest: int = 63) -> None:
     if len(name) > longest or not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
         raise Error(f"{what} is {name!r}, but it must be at most {longest} lower-case letters, digits and dashes.")

@@ -15,6 +15,8 @@ from .jobs import Jobs
 from .launch.base import Launcher, Roster
 from .launch.kubernetes import KubernetesLauncher
 from .launch.local import LocalLauncher
+from .launch.slurm import SlurmLauncher
+from .launch.ssh import SshLauncher
 from .plan import rounds
 from .plan.ledger import Ledger
 from .plan.trials import Outcome, Trial
@@ -28,11 +30,14 @@ _ATTEMPTS = 3
 
 @contextlib.contextmanager
 def _launcher(settings: Settings, task: Task) -> Iterator[Launcher]:
-    if settings.params["launcher"] == "local":
-        yield LocalLauncher(settings)
-    else:
+    kind = settings.params["launcher"]
+    if kind == "kubernetes":
         with connect(settings.params) as client:
             yield KubernetesLauncher(client, task, settings)
+    elif kind == "slurm":
+        yield SlurmLauncher(task, settings)
+    else:
+        yield SshLauncher(settings) if kind == "ssh" else LocalLauncher(settings)
 
 
 class Conductor:
@@ -88,6 +93,7 @@ class Conductor:
                 while True:
                     trials = plan.send(self._round(session, trials))
             except StopIteration:
+                self._roster.skipped.update(ledger.busy)
                 return
             except AgentsLost:
                 self._note_lost(launcher, session, "agent-lost")
@@ -115,7 +121,9 @@ class Conductor:
 
     def _note_lost(self, launcher: Launcher, session: Session, cause: str) -> None:
         fixes = {
-            "agent-start": "Check that ddp_probe_python has torch 2.3 or newer there.",
+            "agent-start": (
+                "Check that the node can be reached, and that ddp_probe_python has torch 2.3 or newer there."
+            ),
             "agent-lost": "Probe again. If it recurs, look for preemption, or a lack of memory on the node.",
         }
         for target in self._roster.available():

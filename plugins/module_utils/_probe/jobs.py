@@ -43,15 +43,10 @@ class Jobs:
             host = trial.parts[0]
             store = [links[host.node].address, links[host.node].ports[host.gpus[0]]]
             job.update(self._collectives(trial), store=store, world=sum(len(part.gpus) for part in trial.parts))
-        first = 0
+        first, ends = 0, (trial.parts[0].node, trial.parts[-1].node)
         for node, gpus in trial.parts:
-            interfaces = self._facts.get(node, {}).get("interfaces", {})
-            interface = next(
-                (name for name, item in interfaces.items() if item["address"] == links[node].address), None
-            )
-            loopback = "lo" if links[node].address == "127.0.0.1" else None
             ranks = [[gpu, first + index] for index, gpu in enumerate(gpus)]
-            yield node, {**job, "ranks": ranks, "interface": interface or loopback}
+            yield node, {**job, "ranks": ranks, "peer": links[ends[node == ends[0]]].address}
             first += len(gpus)
 
     def _collectives(self, trial: Trial) -> Json:

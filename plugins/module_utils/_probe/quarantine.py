@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from .._base.task import Json
+from .._base.task import Json, Task
+from .._base.text import listing
 
 
 class Sentence(NamedTuple):
@@ -28,6 +29,11 @@ class Decision(NamedTuple):
     hold: dict[str, Sentence]
     release: list[str]
     over_limit: list[str]
+
+    def announce(self, report: Json, task: Task) -> None:
+        report.update(quarantined=list(self.hold), released=self.release)
+        if self.over_limit:
+            task.warn(f"Not quarantining {listing(self.over_limit)}: that would pass ddp_probe_quarantine_limit.")
 
 
 def decide(report: Json, held: Mapping[str, Sentence], out_of_service: Collection[str], limit: int) -> Decision:

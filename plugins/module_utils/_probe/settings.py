@@ -10,9 +10,10 @@ from ansible.module_utils.common.text.formatters import human_to_bytes
 
 from .._base.pools import label_value
 from .._base.task import Error, Json
-from .._base.text import did_you_mean, require_name, words
+from .._base.text import did_you_mean, require_name, require_variable_names, words
 from .._install.site import Images
 from .._inventory.cards import parse_vendors
+from .._slurm.placement import Placement
 from .method import COLLECTIVES, GIB, KIB
 from .plan.causes import WAIVABLE
 from .plan.ledger import Policy
@@ -23,11 +24,18 @@ MOST_NODES = 8192
 _RANGES = (
     ("step_timeout", 1, 3600),
     ("start_timeout", 1, 86400),
+    ("node_count", 1, MOST_NODES),
     ("cpu_ranks", 1, 64),
     ("quarantine_limit", 0, MOST_NODES),
     ("min_busbw", 0, math.inf),
     ("min_pair_busbw", 0, math.inf),
 )
+_ONLY_WITH = {
+    "label_nodes": ("kubernetes",),
+    "quarantine": ("kubernetes", "slurm"),
+    **dict.fromkeys(("node_count", "nodelist", "account", "partition", "qos", "constraint", "reservation"), ("slurm",)),
+    **dict.fromkeys(("modules", "venv", "container_image"), ("slurm", "ssh")),
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Settings:
     env: dict[str, str]
     rules: list[rules.Rule]
     images: Images
+    placement: Placement
     params: Json
 
     @property
@@ -80,13 +89,17 @@ def parse(params: Json) -> Settings:
     for name in nodes:
         if not re.fullmatch(r"\w[\w.:-]{0,252}", name, re.ASCII):
             raise Error(f"ddp_probe_nodes has {name!r}, which is not a node's name.")
-    for name in params["env"]:
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise Error(f"ddp_probe_env has {name!r}, which is not the name of an environment variable.")
+    require_variable_names("ddp_probe_env", params["env"])
     if params["namespace"]:
         require_name("ddp_probe_namespace", params["namespace"])
-    if params["launcher"] == "local" and (params["label_nodes"] or params["quarantine"]):
-        raise Error("The local launcher has no nodes to label or quarantine.")
+    for option, launchers in _ONLY_WITH.items():
+        if params[option] and params["launcher"] not in launchers:
+            raise Error(
+                f"ddp_probe_{option} has no effect with the {params['launcher']} launcher, "
+                f"only with {' or '.join(launchers)}."
+            )
+    if params["launcher"] == "ssh" and params["container_image"] and params["container_runtime"] == "pyxis":
+        raise Error("Pyxis needs Slurm. With the ssh launcher, set ddp_probe_container_runtime to apptainer.")
     if not all(str(count).isdigit() for count in (params["rdma_resources"] or {}).values()):
         raise Error("ddp_probe_rdma_resources must map each resource's name to a whole number.")
     parse_vendors(params["vendors"])
@@ -111,5 +124,6 @@ def parse(params: Json) -> Settings:
         env={name: label_value(value) for name, value in params["env"].items()},
         rules=rules.parse(params["rules"]),
         images=Images.from_params(params),
+        placement=Placement.from_params(params),
         params=params,
     )

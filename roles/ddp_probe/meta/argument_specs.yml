@@ -9,11 +9,56 @@ argument_specs:
       - Writes C(ddp_probe.json), C(ddp_probe.html) and C(ddp_probe.xml) (JUnit) on the controller.
       - It changes nothing unless asked to label or quarantine. With C(--check) it checks its options and is skipped.
     options:
+      ddp_probe_account:
+        description: The Slurm account.
+        type: str
+      ddp_probe_partition:
+        description: The Slurm partition.
+        type: str
+      ddp_probe_qos:
+        description: The Slurm QOS.
+        type: str
+      ddp_probe_constraint:
+        description: Features that the Slurm nodes must have.
+        type: str
+      ddp_probe_reservation:
+        description: The Slurm reservation.
+        type: str
+      ddp_probe_nodelist:
+        description: The nodes to use, in Slurm's notation, such as C(gpu-[1-4]).
+        type: str
+      ddp_probe_venv:
+        description: A virtual environment on the nodes, activated after the modules.
+        type: str
+      ddp_probe_container_image:
+        description: An image to run in, for Pyxis or Apptainer. It must have C(python3).
+        type: str
+      ddp_probe_modules:
+        description: Environment modules to load on the nodes, after a purge.
+        type: list
+        elements: str
+        default: []
+      ddp_probe_container_runtime:
+        description: What runs the image. V(apptainer) passes NVIDIA GPUs in, and V(apptainer-rocm) AMD's.
+        type: str
+        choices:
+          - pyxis
+          - apptainer
+          - apptainer-rocm
+        default: pyxis
+      ddp_probe_container_mounts:
+        description: Folders for the container, each as C(source:target).
+        type: list
+        elements: str
+        default: []
       ddp_probe_launcher:
-        description: How the agents are started. V(local) runs them on this machine.
+        description: How the agents are started. V(ssh) takes its hosts from the inventory, and V(local) is this
+          machine.
         type: str
         choices:
           - kubernetes
+          - slurm
+          - ssh
           - local
         default: kubernetes
       ddp_probe_backend:
@@ -27,9 +72,14 @@ argument_specs:
         description:
           - Node names, as a list or separated by commas. They are probed even when cordoned or tainted.
           - The default is every GPU node, or with V(gloo) and no GPU nodes, every schedulable node.
+          - With V(slurm), a busy node that is named is queued for. With V(ssh), these are the inventory's hosts
+            or groups.
         type: list
         elements: str
         default: []
+      ddp_probe_node_count:
+        description: With V(slurm), queue for this many nodes of Slurm's choosing.
+        type: int
       ddp_probe_image:
         description: An image with torch 2.3 or newer. The default is a pinned one that suits the cards and driver.
         type: str
@@ -65,7 +115,7 @@ argument_specs:
         type: float
         default: 120
       ddp_probe_start_timeout:
-        description: Seconds allowed for pulling the image, and again for importing torch.
+        description: Seconds allowed for pulling the image or waiting in the queue, and again for importing torch.
         type: int
         default: 1800
       ddp_probe_all_pairs:
@@ -108,7 +158,7 @@ argument_specs:
         type: bool
         default: false
       ddp_probe_quarantine:
-        description: Cordon V(faulty) nodes, and uncordon those that we cordoned once they pass. Nothing is evicted.
+        description: Cordon or drain V(faulty) nodes, and uncordon those of ours that pass. Nothing is evicted.
         type: bool
         default: false
       ddp_probe_quarantine_limit:

@@ -1,9 +1,21 @@
 ---
 - name: Run the probe
   gpuready.cluster.ddp_probe:
+    account: "{{ ddp_probe_account | default(omit) }}"
+    partition: "{{ ddp_probe_partition | default(omit) }}"
+    qos: "{{ ddp_probe_qos | default(omit) }}"
+    constraint: "{{ ddp_probe_constraint | default(omit) }}"
+    reservation: "{{ ddp_probe_reservation | default(omit) }}"
+    nodelist: "{{ ddp_probe_nodelist | default(omit) }}"
+    venv: "{{ ddp_probe_venv | default(omit) }}"
+    container_image: "{{ ddp_probe_container_image | default(omit) }}"
+    modules: "{{ ddp_probe_modules | default(omit) }}"
+    container_runtime: "{{ ddp_probe_container_runtime | default(omit) }}"
+    container_mounts: "{{ ddp_probe_container_mounts | default(omit) }}"
     launcher: "{{ ddp_probe_launcher | default(omit) }}"
     backend: "{{ ddp_probe_backend | default(omit) }}"
     nodes: "{{ ddp_probe_nodes | default(omit) }}"
+    node_count: "{{ ddp_probe_node_count | default(omit) }}"
     image: "{{ ddp_probe_image | default(omit) }}"
     python: "{{ ddp_probe_python | default(omit) }}"
     namespace: "{{ ddp_probe_namespace | default(omit) }}"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -47,32 +45,3 @@ class Launcher(Protocol):
 
     def act(self, report: Json) -> None:
         """Label, quarantine or release nodes, where the user asked for that."""
-
-
-class Process:
-    """A channel to a program's input and output."""
-
-    def __init__(self, argv: Sequence[str], env: dict[str, str] | None = None) -> None:
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0)
-        self._input, self._output = (
-            stream.fileno() for stream in (self._process.stdin, self._process.stdout) if stream
-        )
-
-    def fileno(self) -> int:
-        return self._output
-
-    def receive(self) -> bytes | None:
-        return os.read(self._output, 1 << 16) or None
-
-    def send(self, data: bytes) -> None:
-        while data:
-            data = data[os.write(self._input, data) :]
-
-    def close(self) -> None:
-        with self._process:
-            self._process.terminate()
-            try:
-                self._process.wait(5)
-            except subprocess.TimeoutExpired:
-                self._process.kill()

@@ -67,6 +67,4 @@ def _quarantine(client: Client, task: Task, report: Json, nodes: dict[str, Node]
         annotated = {"annotations": {QUARANTINE: json.dumps(mark)}}
         client.apply(NODE.new(name, metadata=annotated, spec={"unschedulable": True}), manager=_MANAGER)
         task.record(Change("quarantine", f"Node {name}", {}, mark))
-    report.update(quarantined=list(decision.hold), released=decision.release)
-    if decision.over_limit:
-        task.warn(f"Not quarantining {listing(decision.over_limit)}: ddp_probe_quarantine_limit is {limit}.")
+    decision.announce(report, task)

@@ -22,6 +22,8 @@ class Target:
     hardware: str = ""
     gpus: int | None = None
     offers_rdma: bool = False
+    # No scheduler knows whether its GPUs are in use, so the node itself is asked.
+    unscheduled: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Ledger:
         self.facts: dict[str, Json] = {}
         # A node without a state is still being tested.
         self.states: dict[str, str] = {}
+        self.busy: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.hints: list[Finding] = []
         self.pairs: list[Outcome] = []
@@ -50,7 +53,7 @@ class Ledger:
         self.final: Outcome | None = None
 
     def open_nodes(self) -> list[str]:
-        return [name for name in self.targets if name not in self.states]
+        return [name for name in self.targets if name not in self.states and name not in self.busy]
 
     def part(self, node: str) -> Part:
         count = len(self.facts[node]["gpus"]) if self.policy.backend == "nccl" else self.policy.cpu_ranks

@@ -41,7 +41,11 @@ def inspect(ledger: Ledger) -> Plan[None]:
         if not outcome.ok:
             faults[node] = Fault("node", diagnose([outcome], "", "gpu-error"))
             continue
-        facts = ledger.facts[node] = outcome.ranks[0]["facts"]
+        facts = outcome.ranks[0]["facts"]
+        if ledger.targets[node].unscheduled and facts["gpu_processes"]:
+            ledger.busy[node] = f"busy: {facts['gpu_processes']} processes use its GPUs"
+            continue
+        ledger.facts[node] = facts
         if ledger.policy.backend == "nccl" and facts["nccl"] and (diagnosis := _gpus_lacking(ledger, node, outcome)):
             faults[node] = Fault("node", diagnosis)
     cpu_only = [node for node, facts in ledger.facts.items() if not facts["nccl"]]

@@ -1,0 +1,29 @@
+"""Agents on plain hosts, over SSH. The action plugin reads the hosts and their settings from the inventory."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+
+from ..._base.task import Error
+from ..plan.ledger import Target
+from ..session import Link
+from .base import Roster
+from .process import ProcessLauncher
+
+
+class SshLauncher(ProcessLauncher):
+    def select(self, roster: Roster) -> None:
+        roster.targets = {name: Target(name, unscheduled=True) for name in self._settings.params["hosts"]}
+
+    def start(self, roster: Roster) -> dict[str, Link]:
+        hosts, placement, links = self._settings.params["hosts"], self._settings.placement, {}
+        for program in {host["ssh"][0] for host in hosts.values()}:
+            if not shutil.which(program):
+                raise Error(f"{program} is not on PATH. Install an OpenSSH client.")
+        for target in roster.available():
+            host = hosts[target.name]
+            command = [*placement.in_container()[1], *self._command(target.name, host["python"])]
+            remote = shlex.join([*placement.shell(), "-c", placement.script(), "gpuready", *command])
+            links[target.name] = Link(self._spawn([*host["ssh"], remote]), host["address"])
+        return links
