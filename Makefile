@@ -3,7 +3,7 @@ BIN := .venv/bin
 LAB := tests/lab/lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo lint test benchmark specs
+.PHONY: setup demo lint test benchmark specs sanity
 
 .venv/installed: requirements.txt tests/requirements.txt
 	$(PYTHON) -m venv .venv
@@ -30,3 +30,6 @@ benchmark: setup
 
 specs: .venv/installed
 	PYTHONPATH=. $(BIN)/python tests/tools/role_specs.py
+
+sanity: .venv/installed
+	tests/tools/sanity

@@ -1,4 +1,4 @@
----
+--- # noqa: galaxy[no-repository] Add `repository` once there is a public one.
 namespace: gpuready
 name: cluster
 version: 0.1.0

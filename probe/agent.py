@@ -60,7 +60,7 @@ class Agent:
             self._say({"op": "pong"})
         elif message["op"] == "listen":
             # A rank that reaches a store before it listens backs off for half a second, so the sockets come first.
-            self._listeners = [_listener() for _ in range(message["count"])]
+            self._listeners = [_listener() for __ in range(message["count"])]
             self._say({"op": "ports", "ports": [listener.getsockname()[1] for listener in self._listeners]})
         elif message["op"] == "run":
             self._jobs[message["job"]] = Job(self._work, message, self._listeners)
@@ -92,7 +92,7 @@ def _listener() -> socket.socket:
 
 def main(name: str, patience: str) -> None:
     # As process 1 of a container it would otherwise ignore this signal.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    signal.signal(signal.SIGTERM, lambda *__: os._exit(0))
     # These two save a quarter of the start-up, and nothing here lives long enough to need either.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     gc.disable()

@@ -31,7 +31,7 @@ def timed(call: Callable[[], object], count: int, device: torch.device) -> float
     """Seconds for one call."""
     synchronize(device)
     start = time.perf_counter()
-    for _ in range(count):
+    for __ in range(count):
         call()
     synchronize(device)
     return (time.perf_counter() - start) / count
@@ -121,13 +121,13 @@ def sweep(
         collective = Collective(name, size, device)
         wrong = collective.count_wrong()
         warm = []
-        for _ in range(timing.warm_up):
+        for __ in range(timing.warm_up):
             stage("timing")
             warm.append(timed(collective.call, 1, device))
         one_call = slowest(min(warm), device)
         last = following is None or one_call * following / size > timing.longest_call
         seconds = []
-        for _ in range(_BLOCKS if last or not largest_only else 0):
+        for __ in range(_BLOCKS if last or not largest_only else 0):
             stage("timing")
             count = min(timing.iterations // _BLOCKS, int(timing.longest_call / max(one_call, 1e-9)))
             seconds.append(timed(collective.call, max(count, 1), device))

@@ -94,7 +94,7 @@ def interfaces(root: Path = Path("/")) -> dict[str, Json]:
     """The interfaces that have an IPv4 address, without loopback."""
     found = {}
     with socket.socket() as handle:
-        for _, name in socket.if_nameindex():
+        for __, name in socket.if_nameindex():
             try:
                 answer = fcntl.ioctl(handle, _GET_ADDRESS, struct.pack("256s", name.encode()))
             except OSError:

@@ -17,14 +17,14 @@ def matmul(device: torch.device) -> dict[str, Any]:
     side, kind = (4096, torch.float16) if on_gpu else (64, torch.float32)
     random = torch.Generator().manual_seed(0)
     # With entries of -1, 0 and 1, every partial sum is a whole number that float16 holds.
-    left, right = (torch.randint(-1, 2, (side, side), generator=random).double() for _ in range(2))
+    left, right = (torch.randint(-1, 2, (side, side), generator=random).double() for __ in range(2))
     a, b = left.to(device, kind), right.to(device, kind)
     product = a @ b
     result: dict[str, Any] = {}
     if on_gpu:
         timed(lambda: torch.mm(a, b, out=product), 5, device)
         count = max(1, int(0.2 / timed(lambda: torch.mm(a, b, out=product), 5, device)))
-        seconds = statistics.median(timed(lambda: torch.mm(a, b, out=product), count, device) for _ in range(5))
+        seconds = statistics.median(timed(lambda: torch.mm(a, b, out=product), count, device) for __ in range(5))
         result = {"tflops": 2 * side**3 / seconds / 1e12, "free_memory": torch.cuda.mem_get_info(device)[0]}
     # Freivalds' check, on the CPU: a wrong element changes its row's weighted sum.
     weights = torch.randint(1, 1 << 16, (side,), generator=random).double()

@@ -23,7 +23,7 @@ def main() -> None:
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         for line in subprocess.run(query, stdout=subprocess.PIPE, text=True, check=False).stdout.splitlines():
             if ", " in line:
-                name, _, versions["driver"] = line.rpartition(", ")
+                name, __, versions["driver"] = line.rpartition(", ")
                 gpus.append(name)
     for path in Path("/sys/class/drm").glob("renderD*/device/product_name"):
         with contextlib.suppress(OSError):

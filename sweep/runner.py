@@ -21,6 +21,8 @@ _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|MemoryError|RESOURCE_EXHAUSTED|bad_alloc|can't allocate memory|oom[-_]kill",
     re.IGNORECASE,
 )
+# What Slurm says when it ends the other ranks.
+_AFTERMATH = re.compile(r"CANCELLED AT|Terminating StepId|task \d+: (Terminated|Killed)")
 _SRUN_OUT_OF_MEMORY = 253
 _TAIL = 1 << 16
 _LARGEST_RESULT = 1 << 16
@@ -140,10 +142,7 @@ class Runner:
             memory = code == _SRUN_OUT_OF_MEMORY or any(_OUT_OF_MEMORY.search(text[-4000:]) for text in errors)
             record["state"] = "timeout" if code is None else "oom" if memory else "failed"
             own = (
-                line
-                for text in errors
-                for line in reversed(text.splitlines())
-                if line and not line.startswith("slurmstepd")
+                line for text in errors for line in reversed(text.splitlines()) if line and not _AFTERMATH.search(line)
             )
             record["error"] = next(own, "")[:300]
         record["result"] = last_json(tail(folder / (plan["result_file"] or "rank-0.out"), _LARGEST_RESULT))

@@ -21,7 +21,7 @@ class ActionModule(Runner):
         return args.get("launcher", "kubernetes") == "kubernetes"
 
     def perform(self, args: Json) -> Json:
-        params, _ = validate(ddp_probe, args)
+        params, __ = validate(ddp_probe, args)
         nodes = parse(params).nodes
         if params["launcher"] == "ssh":
             args = {**args, "hosts": ssh_hosts(nodes, self.variables.raw)}

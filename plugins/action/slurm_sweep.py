@@ -20,7 +20,7 @@ class ActionModule(Runner):
     _supports_async = False
 
     def perform(self, args: Json) -> Json:
-        params, _ = validate(slurm_sweep, args)
+        params, __ = validate(slurm_sweep, args)
         parse(params)
         queries, folder = results.queries(params), Path(params["report_dir"]).expanduser().absolute()
         if not self._task.check_mode:

@@ -27,7 +27,7 @@ def render(template: str, **values: Any) -> str:
 
 def chart(series: Mapping[str, Sequence[tuple[Any, float]]], steps: Sequence[Any], label: Callable[[Any], str]) -> Json:
     """Where to draw lines whose x values are `steps`, evenly spaced, on a y axis from zero."""
-    highest = max((y for points in series.values() for _, y in points), default=0) or 1
+    highest = max((y for points in series.values() for __, y in points), default=0) or 1
     unit = 10 ** math.floor(math.log10(highest / 4))
     tick = next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor * 4 >= highest)
     xs = {step: round(_LEFT + (_RIGHT - _LEFT) * (index + 0.5) / len(steps), 1) for index, step in enumerate(steps)}

@@ -46,4 +46,4 @@ def _curve(group: Json) -> Json:
         name: [(round(math.log2(row["bytes"])), row["busbw"]) for row in rows]
         for name, rows in group["collectives"].items()
     }
-    return chart(series, sorted({x for points in series.values() for x, _ in points}), lambda x: size_name(2**x))
+    return chart(series, sorted({x for points in series.values() for x, __ in points}), lambda x: size_name(2**x))

@@ -27,7 +27,7 @@ def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Jso
     """The parameters that the role would give its module, once the module has found no fault in them."""
     module = MODULES[role]
     args = {option: given.get(f"{role}_{option}") for option in options(module)}
-    params, _ = validate(module, complete(module, args, given, find_file))
+    params, __ = validate(module, complete(module, args, given, find_file))
     module.parse(params)
     return params
 

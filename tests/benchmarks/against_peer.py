@@ -90,7 +90,7 @@ def culprit(turns):
             assert play.unhealthy == {"gpu-6": "faulty"}, play.output
             pairs = iter(play.report["pairs"])
             *between, last = play.report["rounds"][2:]
-            groups = [[next(pairs)["nodes"] for _ in range(item["trials"])] for item in between]
+            groups = [[next(pairs)["nodes"] for __ in range(item["trials"])] for item in between]
             assert last["nodes"] == 7
             rounds[:] = [
                 {"groups": each, "elements": 1 << 20, "repeats": 8}
@@ -113,9 +113,9 @@ def steadiness(_turns):
         for busy in (False, True):
             with subprocess.Popen([sys.executable, "-c", f"while {busy}: pass"]) as hog:
                 try:
-                    passes = sum(lab.probe().report["verdict"] == "pass" for _ in range(10))
+                    passes = sum(lab.probe().report["verdict"] == "pass" for __ in range(10))
                     lab.fault("slow", "gpu-5", "--mbit", 400)
-                    named = sum(lab.probe().unhealthy == {"gpu-5": "faulty"} for _ in range(3))
+                    named = sum(lab.probe().unhealthy == {"gpu-5": "faulty"} for __ in range(3))
                     lab.fault("clear")
                 finally:
                     hog.kill()

@@ -3,6 +3,7 @@
 import random
 import string
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from unit.builders import report_of
@@ -17,7 +18,7 @@ from .timing import alone, with_memory
 
 def _log(dice, lines):
     """NCCL's channel lines, a trainer's progress, and one line in ten that is like no other."""
-    for _ in range(lines):
+    for __ in range(lines):
         rank, kind = dice.randrange(4096), dice.random()
         if kind < 0.3:
             yield (
@@ -50,13 +51,17 @@ def judging(turns):
             "slow": {f"n{n}": 0.4 for n in range(9, size, 200)},
         }
 
-        def judge_and_report(size=size, gpus=gpus, faults=faults):
+        def judge_and_report(size, gpus, faults):
             report = report_of(Cluster(size, gpus=gpus, **faults))
             with tempfile.TemporaryDirectory() as folder:
                 ProbeFiles(Path(folder)).write(report)
                 facts_of(report, Path(folder))
 
-        alone(f"Simulating, judging and reporting {size} nodes x {gpus} GPUs", turns, judge_and_report)
+        alone(
+            f"Simulating, judging and reporting {size} nodes x {gpus} GPUs",
+            turns,
+            partial(judge_and_report, size, gpus, faults),
+        )
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (logs, judging)}

@@ -22,7 +22,7 @@ def alone(title, turns, call):
 def side_by_side(title, turns, ours, peer, between=lambda: None):
     """The two take turns, so that both meet the same machine. `between` is not timed."""
     times = {ours: [], peer: []}
-    for _ in range(turns):
+    for __ in range(turns):
         for side in times:
             between()
             times[side].append(clock(side))
@@ -35,7 +35,7 @@ def with_memory(runner, playbook, *arguments, **variables):
     process = runner.start(playbook, *arguments, **variables)
     with process.stdout:
         output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
+    __, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
     assert status == 0, output
     return time.monotonic() - process.started, usage.ru_maxrss / 1024

@@ -60,7 +60,7 @@ def test_a_kill_during_a_helm_install_is_recovered(lab):
 
 def test_two_runs_at_once_both_converge_with_only_awx_credentials(lab):
     awx = {"KUBECONFIG": None, "K8S_AUTH_HOST": API, "K8S_AUTH_API_KEY": token(lab), "K8S_AUTH_SSL_CA_CERT": CA}
-    runs = [lab.start("site.yml", "--skip-tags", "ddp_probe", "-vvv", env=awx) for _ in range(2)]
+    runs = [lab.start("site.yml", "--skip-tags", "ddp_probe", "-vvv", env=awx) for __ in range(2)]
     outputs = []
     threads = [threading.Thread(target=lambda run=run: outputs.append(lab.finish(run))) for run in runs]
     for action in ("start", "join"):

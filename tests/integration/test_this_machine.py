@@ -88,7 +88,9 @@ def test_a_full_report_disk_is_named_before_the_probe_starts(ansible):
 
 def torchrun(*words, **env):
     argv = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-port=29617", *words]
-    return subprocess.run(argv, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **env}, text=True, capture_output=True)
+    return subprocess.run(
+        argv, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **env}, text=True, capture_output=True, check=False
+    )
 
 
 def test_the_probe_runs_by_hand_and_fails_on_a_wrong_sum(tmp_path):

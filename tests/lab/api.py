@@ -39,6 +39,6 @@ class Api:
     def changes(self, path):
         """Yield whenever something under `path` changes, until the connection ends."""
         answer = self.pool.request("GET", f"{API}{path}&watch=true", headers=self.headers, preload_content=False)
-        for _ in answer.stream():
+        for __ in answer.stream():
             if answer.status == 200:
                 yield

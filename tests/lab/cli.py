@@ -66,7 +66,8 @@ def parser():
     add(kinds, faults.mtu, "drop a node's large packets").add_argument("node")
     add(kinds, faults.driver, "unload a node's GPU driver").add_argument("node")
     add(kinds, faults.api, "kill the API server, which then starts again")
-    add(kinds, faults.clear, "undo every fault")
+    add(kinds, faults.controllers, "stop the controller manager, until the lab is started again")
+    add(kinds, faults.clear, "undo the faults of nodes")
     return root
 
 

@@ -51,6 +51,11 @@ def api():
     until("the API server to stop", lambda: not (STATE / "restart-api").exists())
 
 
+def controllers():
+    """Stop the controller manager for good."""
+    run(*enter(pids=True), "kill", (STATE / "controllers.pid").read_text())
+
+
 def clear():
     for node in _nodes():
         run(*enter(node), "nft", "flush", "ruleset")

@@ -1,10 +1,11 @@
 """The nodes as plain hosts: a real slurmd and sshd on each, which see the machine's own files."""
 
+import shlex
 import sys
 from pathlib import Path
 
 from . import machines
-from .layout import DEBIAN, HUB, SLURM, STATE, node_address
+from .layout import DEBIAN, HUB, STATE, node_address
 from .shell import run, spawn
 
 FOLDER = STATE / "slurm"
@@ -14,8 +15,18 @@ COMMANDS = ("sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 def start(nodes):
     """Return the inventory's groups."""
     (FOLDER / "bin").mkdir(parents=True)
+    libraries = next(DEBIAN.glob("usr/lib/*-linux-gnu"))
+    unpacked = ["env", f"LD_LIBRARY_PATH={libraries}:{libraries}/slurm-wlm"]
     for name in COMMANDS:
-        (FOLDER / "bin" / name).symlink_to(SLURM / "bin" / name)
+        (FOLDER / "bin" / name).write_text(
+            f'#!/bin/sh\nexec {shlex.join([*unpacked, f"{DEBIAN}/usr/bin/{name}"])} "$@"\n'
+        )
+        (FOLDER / "bin" / name).chmod(0o755)
+    # The daemons go by their own names, and slurmd looks for slurmstepd in one place only.
+    (FOLDER / "sbin").mkdir()
+    for name in ("slurmctld", "slurmd", "slurmstepd"):
+        (FOLDER / "sbin" / name).symlink_to(DEBIAN / f"usr/sbin/{name}-wlm")
+    run("mount", "-t", "overlay", "-o", f"lowerdir={FOLDER}/sbin:/usr/sbin", "overlay", "/usr/sbin")
     # Only the lab's processes see these copies.
     added = {
         "hosts": "".join(f"{node_address(node)} {node}\n" for node in nodes),
@@ -24,18 +35,10 @@ def start(nodes):
     for name, lines in added.items():
         (FOLDER / name).write_text(Path("/etc", name).read_text() + lines)
         run("mount", "--bind", FOLDER / name, f"/etc/{name}")
-    _configure_slurm(nodes)
+    _configure_slurm(nodes, libraries / "slurm-wlm")
     _configure_ssh()
-    spawn("slurmctld", SLURM / "bin/slurmctld", "-D")
-    sshd = [
-        "env",
-        f"LD_LIBRARY_PATH={next(DEBIAN.glob('usr/lib/*-linux-gnu'))}",
-        DEBIAN / "usr/sbin/sshd",
-        "-D",
-        "-e",
-        "-f",
-        FOLDER / "sshd_config",
-    ]
+    spawn("slurmctld", *unpacked, "/usr/sbin/slurmctld", "-D")
+    sshd = [*unpacked, DEBIAN / "usr/sbin/sshd", "-D", "-e", "-f", FOLDER / "sshd_config"]
     spawn("sshd", *sshd)
     for node in nodes:
         inside = [
@@ -48,7 +51,7 @@ def start(nodes):
             'hostname "$0" && exec "$@"',
             node,
         ]
-        spawn("slurmd", *inside, SLURM / "bin/slurmd", "-D", "-N", node)
+        spawn("slurmd", *inside, *unpacked, "/usr/sbin/slurmd", "-D", "-N", node)
         spawn("sshd", *inside, *sshd)
     access = {
         "ansible_ssh_private_key_file": str(FOLDER / "key"),
@@ -65,10 +68,12 @@ def start(nodes):
     }
 
 
-def _configure_slurm(nodes):
+def _configure_slurm(nodes, plugins):
     settings = {
         "ClusterName": "lab",
         "SlurmctldHost": f"{run('hostname', '-s').strip()}({HUB})",
+        "PluginDir": plugins,
+        "PlugStackConfig": "/dev/null",
         "SlurmUser": "root",
         # Nothing outside the lab's namespaces can reach it.
         "AuthType": "auth/none",

@@ -49,7 +49,7 @@ def _start(nodes):
     _network(nodes)
     _credentials()
     spawn("etcd", "etcd", "--data-dir", SCRATCH / "etcd", "--quota-backend-bytes", 2**32)
-    spawn("api", sys.executable, LAB, "_api")
+    spawn("api", LAB, "_api")
     images.build()
     charts.build(SCRATCH / "charts")
     spawn("charts", sys.executable, "-m", "http.server", "--bind", HUB, "-d", SCRATCH / "charts", CHART_PORT)
@@ -61,20 +61,23 @@ def _start(nodes):
     # The defaults, 15 s and 5 minutes, would only make the tests wait.
     scaling = ["--horizontal-pod-autoscaler-sync-period=2s", "--horizontal-pod-autoscaler-downscale-stabilization=4s"]
     volumes = f"--flex-volume-plugin-dir={SCRATCH}/volumes"
-    spawn("controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200", *scaling)
+    controllers = spawn(
+        "controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200", *scaling
+    )
+    (STATE / "controllers.pid").write_text(str(controllers.pid))
     spawn("scheduler", "kube-scheduler", *common)
     for node in nodes:
         machines.fit(node, options())
         namespaces = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, sys.executable, LAB, "_node", node)
+        spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, LAB, "_node", node)
     until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)
     if options()["openshift"]:
         olm.install(api, nodes)
     if options()["workload"]:
         _workload(api)
-    spawn("standins", sys.executable, LAB, "_standins")
+    spawn("standins", LAB, "_standins")
     if options()["slurm"]:
-        until("Slurm", lambda: run("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(nodes))
+        until("Slurm", lambda: run("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(nodes), 30)
     until("the default service account", lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
 
 

@@ -33,7 +33,7 @@ STAND_INS = [
     "nvcr.io/nvidia/gpu-operator:v26.3.3",
     "nvcr.io/nvidia/gpu-operator:v26.7.0",
     "nvcr.io/nvidia/cloud-native/network-operator:v26.4.1",
-    *(image for _, image in nvidia.OPERANDS.values()),
+    *(image for __, image in nvidia.OPERANDS.values()),
     *(
         f"nvcr.io/nvidia/mellanox/{name}:network-operator-v26.4.1"
         for name in ("sriov-network-device-plugin", "k8s-rdma-shared-dev-plugin", "nvidia-k8s-ipam", "multus-cni")

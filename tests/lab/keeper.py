@@ -39,9 +39,11 @@ def _pid(name):
     return int((STATE / f"{name}.pid").read_text())
 
 
-def enter(node=None):
-    """The command prefix that enters the hub's network, or a node's."""
+def enter(node=None, pids=False):
+    """The command prefix that enters the hub's network or a node's, or the lab's process namespace."""
     hub = f"/proc/{_pid('hub')}"
+    if pids:
+        return ["nsenter", f"--pid={hub}/ns/pid_for_children"]
     return ["nsenter", f"--net={hub}/root/run/netns/{node}" if node else f"--net={hub}/ns/net"]
 
 
@@ -55,7 +57,7 @@ def up(options, owner):
         STATE.mkdir(mode=0o700)
         (STATE / "options.json").write_text(json.dumps(options))
         keeper = subprocess.Popen(
-            [sys.executable, LAB, "_keep", str(owner or 0)],
+            [LAB, "_keep", str(owner or 0)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -81,11 +83,9 @@ def down():
 
 def keep(owner):
     """Run the hub until it ends, `down` asks, or the owner process is gone."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda *__: sys.exit())
     namespaces = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    hub = subprocess.Popen(
-        ["setpriv", "--pdeathsig", "KILL", *namespaces, sys.executable, LAB, "_hub"], env=environment()
-    )
+    hub = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *namespaces, LAB, "_hub"], env=environment())
     try:
         (STATE / "hub.pid").write_text(str(hub.pid))
         select.select([os.pidfd_open(pid) for pid in (hub.pid, owner) if pid], [], [])
@@ -108,7 +108,7 @@ def cgroups():
 
 def _remove_cgroups():
     for top in cgroups():
-        for folder, _, _ in os.walk(top, topdown=False):
+        for folder, __, __ in os.walk(top, topdown=False):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
     return not cgroups()

@@ -14,7 +14,6 @@ PROGRAMS = ROOT / ".lab/programs"
 HELM3 = PROGRAMS / "helm3/bin"
 CNI = PROGRAMS / "conda/lib/cni"
 DEBIAN = PROGRAMS / "debian"
-SLURM = PROGRAMS / "slurm"
 LOCK = ROOT / ".lab/lock"
 LAST_LOG = ROOT / ".lab/last.log"
 STATE = ROOT / ".lab/state"
@@ -67,9 +66,9 @@ def environment():
     folders = [
         Path(sys.prefix) / "bin",
         PROGRAMS / "conda/bin",
+        STATE / "slurm/bin",
         DEBIAN / "usr/bin",
         PROGRAMS / "oc/bin",
-        STATE / "slurm/bin",
     ]
     inherited = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
     return {

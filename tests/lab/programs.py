@@ -18,7 +18,6 @@ CONDA = {
         "cni-plugins",
     ],
     "oc": ["openshift-cli"],
-    "slurm": ["slurm=22.05"],
     "helm3": ["kubernetes-helm=3.19"],
 }
 # Debian packages that are unpacked rather than installed, so that no system service starts, by a file of theirs.
@@ -26,6 +25,7 @@ UNPACKED = {
     "usr/bin/containerd": ["containerd"],
     "usr/bin/promtool": ["prometheus"],
     "usr/sbin/sshd": ["openssh-server", "libwrap0"],
+    "usr/sbin/slurmd-wlm": ["slurmd", "slurmctld", "slurm-client", "slurm-wlm-basic-plugins", "libhwloc15", "libnuma1"],
 }
 # Program to Debian package.
 SYSTEM = {

@@ -8,7 +8,7 @@ from .layout import STATE, LabError, environment
 
 def run(*argv, **options):
     argv = [str(word) for word in argv]
-    done = subprocess.run(argv, env=environment(), text=True, capture_output=True, **options)
+    done = subprocess.run(argv, env=environment(), text=True, capture_output=True, check=False, **options)
     if done.returncode:
         raise LabError(f"`{' '.join(argv)}` failed: {done.stderr.strip()}")
     return done.stdout

@@ -58,7 +58,7 @@ def chart_values():
         ),
         *(
             ("nvidia-gpu-operator-v26.7.0", components.NVIDIA_OPERATOR, merged(nvidia.CHART_VALUES, spec))
-            for spec, _ in nvidia_plans()
+            for spec, __ in nvidia_plans()
         ),
         ("network-operator-26.4.1", components.NETWORK_OPERATOR, rdma.chart_values("k3s")),
         ("aws-efa-k8s-device-plugin-v0.5.30", components.EFA_PLUGIN, {"tolerations": RDMA.tolerations}),

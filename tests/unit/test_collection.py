@@ -58,7 +58,7 @@ def test_ansible_doc_shows_every_page():
     for kind, names in {"module": MODULES, "role": _roles.MODULES, "filter": ["explain_log"]}.items():
         argv = ["ansible-doc", "-t", kind, *(f"gpuready.cluster.{name}" for name in names)]
         shown = subprocess.run(
-            argv, cwd=ROOT, env=environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
+            argv, cwd=ROOT, env=environment(), stdin=subprocess.DEVNULL, capture_output=True, check=False, text=True
         )
         assert all(f"gpuready.cluster.{name}" in shown.stdout.lower() for name in names), shown.stderr
 

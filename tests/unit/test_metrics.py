@@ -48,7 +48,9 @@ def promtool(tmp_path, inputs, **checks):
         json.dumps({"rule_files": ["rules.yml"], "tests": [{"input_series": inputs, "interval": "1m", **checks}]})
     )
     for words in (["check", "rules", "--lint-fatal", "rules.yml"], ["test", "rules", "test.yml"]):
-        done = subprocess.run(["promtool", *words], cwd=tmp_path, env=environment(), capture_output=True, text=True)
+        done = subprocess.run(
+            ["promtool", *words], cwd=tmp_path, env=environment(), capture_output=True, check=False, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -173,7 +175,7 @@ def victoria(**spec):
     ],
 )
 def test_a_scrape_goes_where_the_server_will_take_it_up(found, kind, namespace, labels):
-    scrape, _ = objects.build(found, EXPORTER, CLUSTER, 30, True)
+    scrape, __ = objects.build(found, EXPORTER, CLUSTER, 30, True)
     assert (scrape["kind"], scrape["metadata"]["namespace"], scrape["metadata"]["labels"]) == (kind, namespace, labels)
 
 

@@ -41,5 +41,5 @@ def contains(whole: Any, part: Any) -> bool:
 
 def nested(path: str, value: Any) -> Json:
     """`a.b` and 1 give {"a": {"b": 1}}."""
-    first, _, rest = path.partition(".")
+    first, __, rest = path.partition(".")
     return {first: nested(rest, value) if rest else value}

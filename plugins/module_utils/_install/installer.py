@@ -89,7 +89,7 @@ class Installer:
 
     def _pull_secrets(self, namespace: str) -> list[Json]:
         copies = []
-        for home, _, name in (secret.rpartition("/") for secret in self.site.images.pull_secrets):
+        for home, __, name in (secret.rpartition("/") for secret in self.site.images.pull_secrets):
             if home not in ("", namespace):
                 source = self.client.get(SECRET, name, home)
                 if not source:

@@ -98,7 +98,7 @@ class OlmProvider:
 
     def _new_subscription(self, wanted: Wanted, live: Json | None) -> Json:
         package = _package(wanted.component)
-        namespace, _, catalog = (self._site.catalog or package.catalog).rpartition("/")
+        namespace, __, catalog = (self._site.catalog or package.catalog).rpartition("/")
         if not self._client.get(CATALOG_SOURCE, catalog, namespace or _MARKETPLACE):
             raise Error(
                 f"There is no CatalogSource {namespace or _MARKETPLACE}/{catalog}. Name yours in gpuready_catalog."

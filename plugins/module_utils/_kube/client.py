@@ -57,7 +57,7 @@ class Client:
         sent = self.connection.headers()
         sent.update({"Accept-Encoding": "gzip", "Content-Type": "application/json", **(headers or {})})
         with self.reaching():
-            answer = self.connection.pool.urlopen(
+            answer = self.connection.pool.request(
                 method,
                 self.connection.host + path + (f"?{urlencode(wanted)}" if wanted else ""),
                 body=None if body is None else json.dumps(body).encode(),

@@ -29,7 +29,7 @@ def _anchors() -> tuple[list[tuple[bytes, int]], re.Pattern[bytes]]:
     rows = [(anchor, number) for number, row in enumerate(SIGNATURES) for anchor in row.anchors.split("|")]
     rows += [(anchor, -1) for anchor in (*transports.ANCHORS, *_JOINED)]
     shapes = [(_shape(anchor.encode()), number) for anchor, number in rows]
-    return shapes, re.compile(_as_tree(sorted({shape for shape, _ in shapes})))
+    return shapes, re.compile(_as_tree(sorted({shape for shape, __ in shapes})))
 
 
 def _as_tree(words: list[bytes]) -> bytes:

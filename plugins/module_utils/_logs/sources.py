@@ -26,7 +26,7 @@ def from_files(patterns: Sequence[str]) -> list[Log]:
     paths: dict[str, None] = {}
     for pattern in filter(None, (os.path.expanduser(text.strip()) for text in patterns)):
         if os.path.isdir(pattern):
-            matches = (os.path.join(folder, name) for folder, _, names in os.walk(pattern) for name in names)
+            matches = (os.path.join(folder, name) for folder, __, names in os.walk(pattern) for name in names)
         else:
             matches = (path for path in ([pattern] if os.path.exists(pattern) else glob.iglob(pattern, recursive=True)))
         found = []

@@ -49,11 +49,11 @@ class Transports:
         return "sockets" if network == "Socket" else "network"
 
     def names(self) -> set[str]:
-        return self._inside | {self._name(network) for network, _ in self._networks}
+        return self._inside | {self._name(network) for network, __ in self._networks}
 
     @property
     def gpudirect(self) -> bool:
-        return any(direct for _, direct in self._networks)
+        return any(direct for __, direct in self._networks)
 
     def as_json(self) -> list[str]:
         return sorted(self.names()) + ["GPUDirect"] * self.gpudirect

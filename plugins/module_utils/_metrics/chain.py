@@ -70,7 +70,7 @@ class _Walk:
     def __init__(self, client: Client, question: Question) -> None:
         self._client, self._question = client, question
         self._exporter_pods: list[Json] = []
-        self._query: Callable[[str], list[dict[str, str]]] = lambda _: []
+        self._query: Callable[[str], list[dict[str, str]]] = lambda __: []
         self._running: dict[Workload, list[str]] = {}
         self._autoscalers: dict[Workload, Json] = {}
         # The workloads that the raw series name only in a label that adapters do not look at.
@@ -114,7 +114,7 @@ class _Walk:
                 raise Broken(
                     f"No exporter pod in {source.namespace} is ready.", "Look at its DaemonSet with `kubectl describe`."
                 )
-            self._exporter_pods += [pod for pod, _ in ready]
+            self._exporter_pods += [pod for pod, __ in ready]
             in_parallel(lambda item: self._read_page(*item), ready[:_SAMPLED])
         return f"{plural(len(self._exporter_pods), 'exporter')} ready."
 

@@ -79,7 +79,7 @@ def _partitioning(node: Node) -> Obstacle | None:
 
 
 def _sharing(node: Node) -> Obstacle | None:
-    name, _, slices = node.labels.get(PLUGIN_LABEL, "").rpartition("-x")
+    name, __, slices = node.labels.get(PLUGIN_LABEL, "").rpartition("-x")
     if name and slices.isdigit() and node.gpus(NVIDIA) < int(slices) * len(node.cards(NVIDIA)):
         evidence = f"{node.name} offers {node.gpus(NVIDIA)} GPUs, not {slices} for each card."
         return Obstacle(node.name, "not-shared", evidence, "Read the device plugin's log there.", patience=120)

@@ -84,7 +84,7 @@ class Conductor:
             launcher.stop(agents_ended=bool(session and session.close()))
 
     def _probe_group(self, launcher: Launcher, session: Session, group: str) -> None:
-        for _ in range(_ATTEMPTS):
+        for __ in range(_ATTEMPTS):
             targets = [target for target in self._roster.available() if target.group == group]
             ledger = self._ledgers[group] = Ledger(targets, self._settings.policy)
             plan = rounds.probe(ledger)

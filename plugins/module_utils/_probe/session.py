@@ -61,7 +61,7 @@ class Session:
         deadline = time.monotonic() + patience
         silent = set(self._links)
         while silent and time.monotonic() < deadline:
-            self._pump(lambda name, _: silent.discard(name))
+            self._pump(lambda name, __: silent.discard(name))
             silent.difference_update(self.lost)
         self._lose(silent, f"The agent did not answer within {patience:g} s.")
 
@@ -118,7 +118,7 @@ class Session:
 
     def _pump(self, take: Callable[[str, Json], None]) -> None:
         ready = self._selector.select(0 if time.monotonic() - self._pinged > wire.HEARTBEAT_SECONDS else 0.5)
-        for key, _ in ready:
+        for key, __ in ready:
             channel, decoder = key.data
             try:
                 data = channel.receive()
@@ -164,6 +164,6 @@ class Session:
         self._pinged = float("inf")
         deadline = time.monotonic() + _GOODBYE_SECONDS
         while self._agents and time.monotonic() < deadline:
-            self._pump(lambda *_: None)
+            self._pump(lambda *__: None)
         self._selector.close()
         return not self._agents

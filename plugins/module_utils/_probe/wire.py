@@ -49,7 +49,7 @@ class Decoder:
                 yield from self._take(framed)
 
     def _take(self, framed: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
-        address, _, marked = framed.partition(b" ")
+        address, __, marked = framed.partition(b" ")
         text = self._parts.pop(address, bytearray())
         text += marked[2:]
         if marked.startswith(b"+") and len(text) < _LARGEST:

@@ -39,7 +39,7 @@ def _troubled(pod: Json, node: str | None) -> Obstacle | None:
 def operator_obstacles(watcher: Watcher, component: Component, namespace: str) -> Iterator[Obstacle]:
     """The component's Deployment, and the others of its Helm release, have rolled out."""
     deployments = [(item, parse_workload(item)) for item in watcher.objects(DEPLOYMENT, namespace=namespace)]
-    releases = {workload.helm_release for _, workload in deployments if workload.belongs_to(component)} - {None}
+    releases = {workload.helm_release for __, workload in deployments if workload.belongs_to(component)} - {None}
     for item, workload in deployments:
         if (workload.belongs_to(component) or workload.helm_release in releases) and not _rolled_out(item):
             yield _deployment_obstacle(watcher, item)

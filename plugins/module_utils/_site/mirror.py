@@ -66,7 +66,7 @@ def _amd(params: Json) -> Iterator[Need]:
 
 def _nvidia(params: Json) -> Iterator[Need]:
     settings = nvidia_settings.parse(params)
-    spec, _ = nvidia_objects.plan(settings, quirks("kubernetes", Found("", host_driver=False)), "any")
+    spec, __ = nvidia_objects.plan(settings, quirks("kubernetes", Found("", host_driver=False)), "any")
     yield _need(components.NVIDIA_OPERATOR, settings.operator, merged(nvidia_objects.CHART_VALUES, spec))
 
 
@@ -105,7 +105,7 @@ def listing(site: Site, vendors: Sequence[str], roles: Json) -> Json:
 
 def _chart_images(helm: Helm, site: Site, need: Need) -> set[str]:
     """By rendering the chart, so that the list is right for any version."""
-    component, version, values, _ = need
+    component, version, values, __ = need
     chart = helm.pull(site.chart_repository or component.repository, component.chart, version)
     rendered = helm.run(
         "template", component.release, chart, "--values", "-", "--kube-version", "1.34.0", stdin=json.dumps(values)

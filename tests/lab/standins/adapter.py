@@ -30,7 +30,7 @@ def serve(api):
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
-        def log_message(self, *_):
+        def log_message(self, *__):
             pass
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -96,7 +96,7 @@ def _answer(api, url):
 def _query(api, address, expression):
     """The lab has no DNS, so the Service's name is looked up here."""
     url = urlsplit(address)
-    name, namespace, _ = url.hostname.split(".", 2)
+    name, namespace, __ = url.hostname.split(".", 2)
     service = api.get(f"/api/v1/namespaces/{namespace}/services/{name}")["spec"]
     port = next(item["targetPort"] for item in service["ports"] if item["port"] == url.port)
     pod = _running(api, ",".join(f"{key}={value}" for key, value in service["selector"].items()), namespace)[0]

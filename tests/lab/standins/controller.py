@@ -67,6 +67,6 @@ def _reconcile(cluster):
 def _watch(api, path, changed):
     while True:
         with contextlib.suppress(urllib3.exceptions.HTTPError):
-            for _ in api.changes(f"{path}?{IGNORED}"):
+            for __ in api.changes(f"{path}?{IGNORED}"):
                 changed.set()
         time.sleep(1)

@@ -18,7 +18,7 @@ def _holders(cluster, node, resource):
         for pod in cluster.running({})
         if pod["spec"]["nodeName"] == node
         for container in pod["spec"]["containers"]
-        for _ in range(int(container.get("resources", {}).get("limits", {}).get(resource, 0)))
+        for __ in range(int(container.get("resources", {}).get("limits", {}).get(resource, 0)))
     ]
     return [*held, *[{}] * machines.PER_NODE][: len(machines.gpus(node))]
 

@@ -142,7 +142,7 @@ def _install(api, package, name, replaced, namespace):
 
 def _run(cluster, csv):
     name, namespace = csv["metadata"]["name"], csv["metadata"]["namespace"]
-    package_name, _, version = name.partition(".")
+    package_name, __, version = name.partition(".")
     package = PACKAGES[package_name]
     groups = [group for group in cluster.items(OPERATOR_GROUP) if group["metadata"]["namespace"] == namespace]
     if [group["spec"].get("targetNamespaces", []) for group in groups] != [[namespace] * package.own_namespace]:

@@ -10,7 +10,7 @@ from typing import Any
 from ..._base.task import Json
 from ..._base.text import plural
 from ..method import GIB, MIB
-from .ledger import Ledger, active_ports
+from .ledger import Ledger, active_ports, rdma_rate
 
 Getter = Callable[[Json], Any]
 # Training usually works in spite of these, and the rounds show whether it does.
@@ -31,16 +31,12 @@ _DIFFERENCES: dict[str, Getter] = {
 _SHORTFALLS: list[tuple[str, str, str, Getter]] = [
     ("gpu-count-differs", "node", "GPUs", lambda facts: len(facts["gpus"])),
     ("pcie-degraded", "gpu", "PCIe lanes on its narrowest GPU", lambda facts: _narrowest(facts["cards"])),
-    ("rdma-ports-degraded", "nic", "Gbit/s of active RDMA ports", lambda facts: _rdma_rate(facts)),
+    ("rdma-ports-degraded", "nic", "Gbit/s of active RDMA ports", rdma_rate),
 ]
 
 
 def _narrowest(cards: list[Json]) -> float | None:
     return min((card["pcie_width"] for card in cards if card["pcie_width"]), default=None)
-
-
-def _rdma_rate(facts: Json) -> float:
-    return sum(port["gbit"] or 0 for port in active_ports(facts))
 
 
 def _odd_ones(values: dict[str, Any]) -> Iterator[tuple[list[str], Any, Any]]:

@@ -60,7 +60,7 @@ class Isolation(Generic[M]):
         for member in sorted(self.undecided(), key=lambda member: len(self.against(member))):
             around = outwards(free, bisect(free, self._place[member]))
             fresh = (place for place in around if self._members[place] not in self.failures[member])
-            choices = [place for place, _ in zip(fresh, range(2))]
+            choices = [place for place, __ in zip(fresh, range(2))]
             if choices:
                 place = min(choices, key=lambda place: abs(place - self._place[member]))
                 del free[bisect(free, place) - 1]

@@ -75,8 +75,8 @@ class Ledger:
         classes: dict[object, list[str]] = {}
         for node in nodes:
             facts = self.facts.get(node, {})
-            gpus, rates = facts.get("gpus", []), [port["gbit"] or 0 for port in active_ports(facts)]
-            key = (self.targets[node].hardware, facts.get("cpu"), (len(gpus), sum(rates)) if same_speed else None)
+            gpus = facts.get("gpus", [])
+            key = (self.targets[node].hardware, facts.get("cpu"), (len(gpus), rdma_rate(facts)) if same_speed else None)
             # A node that shows no GPU is still of its kind, where the launcher knows the kind.
             model = frozenset(gpus) if same_speed or not self.targets[node].hardware else None
             classes.setdefault((key, model), []).append(node)
@@ -94,6 +94,10 @@ class Ledger:
 
     def hint(self, scope: str, nodes: Iterable[str], cause: str, evidence: str) -> None:
         self.hints.append(Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence, FIXES[cause]))
+
+
+def rdma_rate(facts: Json) -> float:
+    return sum(port["gbit"] or 0 for port in active_ports(facts))
 
 
 def active_ports(facts: Json) -> list[Json]:

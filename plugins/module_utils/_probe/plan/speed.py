@@ -37,7 +37,7 @@ def _measure_all(ledger: Ledger, like: Sequence[str]) -> Plan[None]:
     covered = {node for outcome in _measured(ledger, like) for node in outcome.trial.nodes}
     lacking = [node for node in like if node not in covered]
     if len(lacking) % 2:
-        lacking.append(next(node for node in like if node != lacking[-1]))
+        lacking.append(like[like[0] == lacking[-1]])
     yield from together(ledger.measure_pair(*pair, "pairs") for pair in neighbours(lacking))
 
     apart: list[tuple[str, ...]] = []
@@ -100,8 +100,7 @@ class _Judge:
         yield from together(map(self._look_into, slow.values()), width)
         if 2 * len(self._slow) > len(self._like):
             evidence = (
-                f"Most like nodes are slow beside {listing(sorted(self._fast), 4)}. "
-                f"{next(iter(self._slow.values()))[1]}"
+                f"Most like nodes are slow beside {listing(sorted(self._fast), 4)}. {min(self._slow.values())[1]}"
             )
             ledger.conclude("suspect", "cluster", self._slow, "uneven-speed", evidence)
             return
@@ -130,7 +129,7 @@ class _Judge:
 
     def _reference(self, node: str) -> Plan[float]:
         """What a fast pair nearby reaches just now, or 0. It tells a slow node from a slow moment."""
-        nearest = next(outwards(self._fast_pairs, bisect(self._pair_places, self._place[node])))
+        nearest = self._fast_pairs[min(bisect(self._pair_places, self._place[node]), len(self._fast_pairs) - 1)]
         outcome = yield from self._quietly(*nearest.trial.nodes)
         return outcome.busbw if outcome.ok else 0
 
@@ -169,7 +168,7 @@ class _Judge:
         references: list[float] = []
         slow_ones: list[Outcome] = []
         nearby = outwards(self._partners, bisect(self._partners, self._place[node]))
-        for place, _ in zip(nearby, range(_PARTNERS_TRIED)):
+        for place, __ in zip(nearby, range(_PARTNERS_TRIED)):
             outcome = yield from self._quietly(self._like[place], node)
             if not outcome.ok:
                 continue
@@ -184,7 +183,7 @@ class _Judge:
             if len(speeds) > 1 and self._short_of(max(speeds.values()), min(references[-2:])):
                 told = " and ".join(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items())
                 self._slow[node] = (
-                    next(iter(speeds)),
+                    min(speeds),
                     f"{node} reached {told}. Pairs without it reach {min(references[-2:]):.3g}.",
                 )
                 return

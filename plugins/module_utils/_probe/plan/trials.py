@@ -121,7 +121,7 @@ def together(plans: Iterable[Plan[Any]], width: int | None = None) -> Plan[None]
             return
         taken: set[str] = set()
         chosen: list[tuple[Plan[Any], list[Trial]]] = []
-        for _ in range(len(active)):
+        for __ in range(len(active)):
             plan, trials = active.popleft()
             nodes = {node for trial in trials for node in trial.nodes}
             if taken.isdisjoint(nodes):
@@ -129,9 +129,9 @@ def together(plans: Iterable[Plan[Any]], width: int | None = None) -> Plan[None]
                 taken |= nodes
             else:
                 active.append((plan, trials))
-        outcomes = iter((yield [trial for _, trials in chosen for trial in trials]))
+        outcomes = iter((yield [trial for __, trials in chosen for trial in trials]))
         for plan, trials in chosen:
-            advance(plan, [next(outcomes) for _ in trials])
+            advance(plan, [next(outcomes) for __ in trials])
 
 
 def round_robin(members: Sequence[T]) -> Iterator[list[tuple[T, T]]]:

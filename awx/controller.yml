@@ -1,0 +1,103 @@
+---
+# Job templates and a workflow, as data for infra.aap_configuration. docs/awx.md says how to load it.
+# It expects the project, inventory, credential and execution environment that are named here.
+controller_templates:
+  - name: GPU cluster - converge
+    description: Install and configure the GPU operators, without the probe.
+    playbook: site.yml
+    skip_tags: ddp_probe
+    <<: &common
+      project: gpuready
+      inventory: localhost
+      credentials: [GPU cluster]
+      execution_environment: gpuready
+      ask_variables_on_launch: true
+      ask_job_type_on_launch: true
+      ask_diff_mode_on_launch: true
+      survey_enabled: true
+    survey_spec:
+      name: Converge
+      description: ""
+      spec:
+        - question_name: Allow changes that disturb running GPU pods
+          variable: gpuready_allow_disruption
+          type: multiplechoice
+          choices: ["no", "yes"]
+          default: "no"
+          required: true
+
+  - name: GPU cluster - probe
+    description: Prove that training works, or name the node at fault.
+    playbook: playbooks/probe.yml
+    <<: *common
+    survey_spec:
+      name: Probe
+      description: ""
+      spec:
+        - &nodes
+          question_name: Nodes, separated by commas. Blank is every GPU node.
+          variable: ddp_probe_nodes
+          type: text
+          default: ""
+          required: false
+        - question_name: Test every pair of nodes
+          variable: ddp_probe_all_pairs
+          type: multiplechoice
+          choices: ["no", "yes"]
+          default: "no"
+          required: true
+        - question_name: Floor for the bus bandwidth of all nodes, in GB/s
+          variable: ddp_probe_min_busbw
+          type: text
+          default: ""
+          required: false
+        - question_name: Acceptance rules in JMESPath, one on each line
+          variable: ddp_probe_rules
+          type: textarea
+          default: ""
+          required: false
+
+  # It probes again, so a node is taken out of service only for a fault that showed twice.
+  - name: GPU cluster - quarantine
+    description: Probe, cordon the faulty nodes, and release those of ours that pass.
+    playbook: playbooks/probe.yml
+    extra_vars: {ddp_probe_quarantine: true}
+    <<: *common
+    survey_spec:
+      name: Quarantine
+      description: ""
+      spec:
+        - *nodes
+        - question_name: The most nodes to hold in quarantine
+          variable: ddp_probe_quarantine_limit
+          type: integer
+          default: 2
+          min: 0
+          max: 1000
+          required: true
+
+  - name: GPU cluster - diagnose
+    description: Explain a failed job's logs.
+    playbook: playbooks/diagnose.yml
+    <<: *common
+    survey_spec:
+      name: Diagnose
+      description: ""
+      spec:
+        - {question_name: Namespace, variable: diagnose_namespace, type: text, default: default, required: true}
+        - {question_name: Job, variable: diagnose_job, type: text, required: true}
+
+controller_workflows:
+  - name: GPU cluster - nightly
+    description: Converge, probe, and quarantine if the probe fails.
+    ask_variables_on_launch: true
+    simplified_workflow_nodes:
+      - identifier: converge
+        unified_job_template: GPU cluster - converge
+        # A node that cannot be used fails this job, and the others should still be probed.
+        always_nodes: [probe]
+      - identifier: probe
+        unified_job_template: GPU cluster - probe
+        failure_nodes: [quarantine]
+      - identifier: quarantine
+        unified_job_template: GPU cluster - quarantine

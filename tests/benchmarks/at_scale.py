@@ -1,0 +1,143 @@
+"""Large clusters: thousands of Node objects on the real API server, a thousand agents, and a thousand cases."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lab import crds
+from lab.driver import Ansible, running_lab
+
+from .against_peer import lab_with_peer, peer_play
+from .timing import alone, side_by_side, with_memory
+
+BULK = {"lab/bulk": "true"}
+
+
+def _add_nodes(lab, numbers):
+    """Copies of a real GPU node, with what NFD knows of it and ten running pods. No kubelet is behind them."""
+    node, feature = lab.get("node", "gpu-1"), lab.get("nodefeatures", "-A")["items"][0]
+    namespace = feature["metadata"]["namespace"]
+    operands = [
+        pod
+        for pod in lab.get("pods", "-A", "--field-selector=spec.nodeName=gpu-1")["items"]
+        if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
+    ]
+    plain = {"metadata": {"namespace": "default"}, "spec": {"containers": [{"name": "main", "image": "busybox:1.36"}]}}
+
+    def add(number):
+        name = f"bulk-{number}"
+        labels = {**node["metadata"]["labels"], **BULK, "kubernetes.io/hostname": name}
+        lab.api.request(
+            "POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": node["status"]}
+        )
+        scan = crds.NODE_FEATURE.new(
+            name, {"labels": {"nfd.node.kubernetes.io/node-name": name, **BULK}}, spec=feature["spec"]
+        )
+        lab.api.request("POST", crds.NODE_FEATURE.at("", namespace).rstrip("/"), scan)
+        for index, pod in enumerate([*operands, *[plain] * 10][:10]):
+            metadata = {
+                **pod["metadata"],
+                "name": f"{name}-{index}",
+                "labels": {**pod["metadata"].get("labels", {}), **BULK},
+            }
+            metadata = {
+                key: metadata[key] for key in ("name", "namespace", "labels", "ownerReferences") if key in metadata
+            }
+            path = f"/api/v1/namespaces/{metadata['namespace']}/pods"
+            lab.api.request(
+                "POST", path, {"metadata": metadata, "spec": {**pod["spec"], "nodeName": name, "affinity": None}}
+            )
+            if "status" in pod:
+                lab.api.merge(
+                    f"{path}/{metadata['name']}/status",
+                    {"status": {key: pod["status"][key] for key in ("phase", "conditions", "containerStatuses")}},
+                )
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(add, numbers))
+
+
+def _requests(lab):
+    lines = lab.kubectl("get", "--raw", "/metrics").splitlines()
+    return sum(
+        float(line.split()[-1])
+        for line in lines
+        if line.startswith("apiserver_request_total") and ('"GET"' in line or '"LIST"' in line)
+    )
+
+
+def nodes(turns):
+    with lab_with_peer("--nodes", 1, "--cards", "MI300X") as lab:
+        lab.converge().passed()
+        # The controllers would find that the copies have no kubelet, and take them down.
+        lab.fault("controllers")
+        (lab.folder / "info.yml").write_text(
+            json.dumps(
+                [{"hosts": "localhost", "gather_facts": False, "tasks": [{"gpuready.cluster.cluster_info": {}}]}]
+            )
+        )
+        for have, count in ((0, 1000), (1000, 5000)):
+            _add_nodes(lab, range(have, count))
+            side_by_side(
+                f"cluster_info on {count} nodes",
+                min(turns, 3),
+                lambda: lab.play(lab.folder / "info.yml").passed(),
+                lambda: peer_play(lab, "info.yml"),
+            )
+            for title, arguments in (
+                ("cluster_info", [lab.folder / "info.yml"]),
+                ("No-change site.yml", ["site.yml", "--skip-tags", "ddp_probe"]),
+            ):
+                before = _requests(lab)
+                seconds, megabytes = with_memory(lab, *arguments)
+                print(
+                    f"{title} on {count} nodes: {seconds:.1f} s, {megabytes:.0f} MB, "
+                    f"{_requests(lab) - before:.0f} reads",
+                    flush=True,
+                )
+
+
+def agents(_turns):
+    """The agents are real processes on real pipes that answer at once, so the time is the controller's and theirs."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+    with tempfile.TemporaryDirectory() as folder:
+        python = Path(folder, "python")
+        python.write_text(f'#!/bin/sh\nexec {sys.executable} -S {Path(__file__).parent}/quick_agent.py "$3"\n')
+        python.chmod(0o755)
+        runner, names = Ansible(folder), [f"n{number}" for number in range(1024)]
+        settings = {"ddp_probe_launcher": "local", "ddp_probe_backend": "gloo", "ddp_probe_python": str(python)}
+        __, megabytes = with_memory(runner, "playbooks/probe.yml", ddp_probe_nodes=names, **settings)
+        rounds = json.loads((runner.reports / "ddp_probe.json").read_text())["rounds"]
+        print(
+            f"1024 agents: the longest of {len(rounds)} rounds takes "
+            f"{max(item['seconds'] for item in rounds)} s; {megabytes:.0f} MB"
+        )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def sweep(turns):
+    with running_lab("--nodes", 1, "--slurm") as lab:
+        settings = {
+            "slurm_sweep_dir": str(lab.folder),
+            "slurm_sweep_command": ["true", "{n}"],
+            "slurm_sweep_matrix": {"n": list(range(1000))},
+        }
+        start = time.monotonic()
+        lab.play("playbooks/sweep.yml", **settings).passed()
+        print(f"A sweep of 1000 cases that do nothing: {(time.monotonic() - start) / 1000:.3f} s for each", flush=True)
+        alone("Collecting it", turns, lambda: lab.play("playbooks/sweep.yml", **settings).passed())
+        alone(
+            "Collecting it through SSH",
+            turns,
+            lambda: lab.play("playbooks/sweep.yml", gpuready_hosts="login", **settings).passed(),
+        )
+        huge = {**settings, "slurm_sweep_matrix": {name: list(range(100)) for name in "nabcd"}}
+        alone("Refusing 10 billion cases", turns, lambda: lab.play("playbooks/sweep.yml", **huge).failed("the limit"))
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (nodes, agents, sweep)}
