@@ -11,7 +11,9 @@ class ActionModule(Runner):
     module = mirror_info
 
     def perform(self, args: Json) -> Json:
-        checked = {role: _roles.checked(role, self.variables, self.find_file) for role in _roles.MODULES}
+        # The sweep runs on Slurm and pulls nothing.
+        on_kubernetes = [role for role in _roles.MODULES if role != "slurm_sweep"]
+        checked = {role: _roles.checked(role, self.variables, self.find_file) for role in on_kubernetes}
         # Upstream's names are wanted, and no credentials.
         blank = {**dict.fromkeys(CONNECTION_SPEC), "image_registry": None}
         roles = {role: {**params, **blank} for role, params in checked.items()}

@@ -71,7 +71,9 @@ def test_a_missing_program_or_library_is_named(venv, lab):
     lab.play("playbooks/support.yml", env=bare).failed("pip install openshift-client")
     lab.probe(env=bare, ddp_probe_launcher="slurm").failed("sinfo is not on PATH", "gpuready_hosts")
     shutil.rmtree(next(venv.glob("lib/*/site-packages/kubernetes")))
-    lab.converge(env={"PATH": f"{venv}/bin:/usr/bin:/bin"}, ansible_python_interpreter=str(venv / "bin/python")).failed("(kubernetes)", "pip install")
+    lab.converge(env={"PATH": f"{venv}/bin:/usr/bin:/bin"}, ansible_python_interpreter=str(venv / "bin/python")).failed(
+        "(kubernetes)", "pip install"
+    )
 
 
 def templates():

@@ -40,6 +40,8 @@ def chart_values(version: str, settings: Settings, own_kmm: bool, any_kmm: bool)
     }
     # Remediation brings its own Argo Workflows, whose CRDs collide with a cluster's own.
     newer = {"kmm": {"watch": any_kmm}, "remediation": {"enabled": False, "installCRDs": False}}
+    # These charts' KMM fails to render with a pull secret of its own unless there is a global one too.
+    newer.update(compact({"global": {"imagePullSecrets": settings.site.images.secret_references}}))
     return merged(values, newer if release_number(version) >= _OPTIONAL_KMM else {})
 
 

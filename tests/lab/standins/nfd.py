@@ -12,6 +12,8 @@ OPERATOR = {"lab/operator": "nfd"}
 MASTER, WORKER = ({"app.kubernetes.io/name": "node-feature-discovery", "role": role} for role in ("master", "worker"))
 OPENSHIFT_IMAGE = "registry.redhat.io/openshift4/ose-node-feature-discovery-rhel9:v4.18"
 DEFAULT_PCI = {"deviceClassWhitelist": ["03", "0b40", "12"], "deviceLabelFields": ["class", "vendor"]}
+# NVIDIA's real operator does nothing without these.
+SYSTEM = {"system-os_release.ID": "ubuntu", "system-os_release.VERSION_ID": "24.04", "kernel-version.full": "6.8.0"}
 DRIVERS = {"1002": "amdgpu", "10de": "nvidia"}
 
 
@@ -63,6 +65,7 @@ def _discover(node, settings):
         for device in devices
         if device["class"].startswith(tuple(settings["deviceClassWhitelist"]))
     }
+    labels.update({PREFIX + name: value for name, value in SYSTEM.items()})
     drivers = {DRIVERS[gpu["vendor"]] for gpu in machines.gpus(node) if machines.driver(node).exists()}
     modules = {"elements": {name: {} for name in ("overlay", *drivers)}}
     features = {

@@ -1,4 +1,3 @@
 crds:
   enabled: false
-image:
-  repository: quay.io/jetstack/cert-manager-controller
+imageRegistry: quay.io

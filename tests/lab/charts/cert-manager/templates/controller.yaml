@@ -1,1 +1,1 @@
-{{ template "workload" dict "name" .Release.Name "image" (print .Values.image.repository ":" .Chart.Version) "labels" (dict "app.kubernetes.io/name" "cert-manager" "app.kubernetes.io/component" "controller") }}
+{{ template "workload" dict "name" .Release.Name "image" (print .Values.imageRegistry "/jetstack/cert-manager-controller:" .Chart.Version) "labels" (dict "app.kubernetes.io/name" "cert-manager" "app.kubernetes.io/component" "controller") }}
