@@ -30,6 +30,7 @@ benchmark: setup
 
 specs: .venv/installed
 	PYTHONPATH=. $(BIN)/python tests/tools/role_specs.py
+	PYTHONPATH=. $(BIN)/python tests/tools/causes.py
 
 sanity: .venv/installed
 	tests/tools/sanity
