@@ -82,7 +82,7 @@ options:
 
     SITE = r"""
 requirements:
-  - helm >= 3.13
+  - helm >= 3.14
 options:
   chart_repository:
     description:

@@ -76,4 +76,6 @@ def validate(module: ModuleType, args: Json) -> tuple[Json, set[str]]:
     if outcome.error_messages:
         name = module.__name__.rpartition(".")[2]
         raise Error(f"Bad settings for {name}: {'; '.join(outcome.error_messages)}")
-    return outcome.validated_parameters, set(outcome._no_log_values)
+    params = outcome.validated_parameters
+    secret = (name for name, option in module.ARGUMENT_SPEC.items() if option.get("no_log"))
+    return params, {params[name] for name in secret if params[name]}

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from ansible.module_utils.common.parameters import remove_values
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._base.lifetime import stoppable
+from ..module_utils._base.masking import without
 from ..module_utils._base.task import Error, Json, Task
 from ..module_utils._base.text import printable
 from ..module_utils._kube.connection import HAS_KUBERNETES
@@ -74,11 +74,11 @@ class Runner(ActionBase):
             task = Task(
                 check=bool(self._task.check_mode),
                 diff=bool(self._task.diff),
-                warn=lambda message: self.warn(remove_values(message, secrets)),
-                progress=lambda message: self.say("  " + remove_values(message, secrets)),
+                warn=lambda message: self.warn(without(message, secrets)),
+                progress=lambda message: self.say("  " + without(message, secrets)),
             )
             result = task.execute(self.module.run, params)
-        return remove_values(result, secrets) if secrets else result
+        return without(result, secrets) if secrets else result
 
     def _shipped(self, args: Json) -> Json:
         detached = bool(self._task.async_val) and not self._connection.has_native_async

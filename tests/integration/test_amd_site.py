@@ -91,6 +91,13 @@ def test_a_hand_edit_shows_under_check_and_only_a_real_run_repairs_it(lab, in_pr
     assert lab.get("deviceconfig", "gpus", *NAMESPACE)["metadata"]["labels"]["team"] == "ml"
 
 
+def test_pods_that_outlived_an_undone_change_are_not_waited_for(lab):
+    lab.kubectl(
+        "label", "pods", *NAMESPACE, "-l", "pod-template-generation", "pod-template-generation=0", "--overwrite"
+    )
+    assert lab.module("readiness_info", {"timeout": 20})["findings"] == []
+
+
 def test_a_config_file_is_checked_against_the_exporter_that_the_cards_need(lab, tmp_path):
     path = tmp_path / "config.json"
     path.write_text('{"GPUConfig": {"Fields": ["PCIE_NACK_RECEIVED_COUNT"]}}')

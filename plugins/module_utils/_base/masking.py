@@ -21,3 +21,14 @@ def masked(value: Any, secret: bool = False) -> Any:
     if secret and not isinstance(value, bool):
         return "********"
     return re.sub(r"(://)[^/@\s]+@", r"\1********@", value) if isinstance(value, str) else value
+
+
+def without(value: Any, secrets: set[str]) -> Any:
+    """Hide known secrets wherever they stand. Ansible's own `remove_values` is deprecated."""
+    if isinstance(value, dict):
+        return {key: without(item, secrets) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [without(item, secrets) for item in value]
+    for secret in secrets if isinstance(value, str) else ():
+        value = value.replace(secret, "********")
+    return value

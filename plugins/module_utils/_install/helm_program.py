@@ -16,19 +16,19 @@ from .._base.task import Error, Json
 from .._kube.connection import Connection
 from .releases import parse_yaml
 
-_OLDEST = (3, 13)  # The first with --labels, which mark a release as ours.
+_OLDEST = (3, 14)  # The oldest that we have run. `--labels`, which marks a release as ours, came with 3.13.
 
 
 class Helm:
     def __init__(self, connection: Connection | None, folder: str, proxy: dict[str, str]) -> None:
         program = shutil.which("helm")
         if not program:
-            raise Error("helm is not on PATH. Install Helm 3.13 or newer: https://helm.sh/docs/intro/install/")
+            raise Error("helm is not on PATH. Install Helm 3.14 or newer: https://helm.sh/docs/intro/install/")
         self._program, self._connection, self._folder, self._proxy = program, connection, folder, proxy
         text = self.run("version", "--template", "{{.Version}}")
         self.version = tuple(int(part) for part in re.findall(r"\d+", text)[:2])
         if self.version < _OLDEST:
-            raise Error(f"{program} is {text}. Install Helm 3.13 or newer.")
+            raise Error(f"{program} is {text}. Install Helm 3.14 or newer.")
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         # The user's own HELM_KUBE* and storage settings must not send Helm elsewhere than we look.

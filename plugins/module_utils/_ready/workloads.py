@@ -12,7 +12,7 @@ from .._install.survey import parse_workload
 from .._inventory.nodes import Node
 from .._kube import pods
 from .._kube.converge import annotations_of, labels_of
-from .._kube.kinds import DEPLOYMENT, EVENT, POD, title
+from .._kube.kinds import CONTROLLER_REVISION, DEPLOYMENT, EVENT, POD, title
 from .._kube.obstacles import Obstacle
 from .._kube.selectors import selects
 from .._kube.tolerations import tolerates
@@ -20,6 +20,7 @@ from .._kube.watch import Watcher
 
 # Seconds that each kind of trouble may last. Operands crash while what they need is still starting, and a cluster
 # autoscaler needs minutes to make room.
+_REVISION = "controller-revision-hash"
 _PATIENCE = {"crash-loop": 180, "unschedulable": 180, "container-start": 30, "image-pull": 0, "evicted": 60}
 # What the DaemonSet controller tolerates for every pod.
 _SYSTEM_TAINTS = "node.kubernetes.io/"
@@ -89,12 +90,26 @@ class DaemonSets:
         self._pods: dict[tuple[str, str], Json] = {}
         self._events: dict[tuple[str, str], dict[str, str]] = {}
         self._proven: dict[str, bool] = defaultdict(bool)
-        generations = {item["metadata"]["uid"]: _generation(item) for item in daemon_sets}
+        self._revisions: dict[str, list[str | None]] = {}
+        owners = {item["metadata"]["uid"]: item for item in daemon_sets}
         for namespace in {item["metadata"]["namespace"] for item in daemon_sets}:
             for pod in watcher.view(POD, _slim, namespace=namespace):
-                if pod["owner"] in generations and "deletionTimestamp" not in pod["metadata"]:
+                if pod["owner"] in owners and "deletionTimestamp" not in pod["metadata"]:
                     self._pods[pod["owner"], pod["spec"].get("nodeName", "")] = pod
-                    self._proven[pod["owner"]] |= pod["ready"] and pod["generation"] == generations[pod["owner"]]
+                    self._proven[pod["owner"]] |= pod["ready"] and self._is_current(pod, owners[pod["owner"]])
+
+    def _is_current(self, pod: Json, daemon_set: Json) -> bool:
+        """After a change that was undone, a pod of an older generation has the right template and is never replaced."""
+        if pod["generation"] == _generation(daemon_set):
+            return True
+        uid, namespace = daemon_set["metadata"]["uid"], daemon_set["metadata"]["namespace"]
+        if uid not in self._revisions:
+            self._revisions[uid] = [
+                labels_of(revision).get(_REVISION)
+                for revision in owned_by(self._watcher.objects(CONTROLLER_REVISION, namespace=namespace), daemon_set)
+                if revision["data"]["spec"]["template"] == {**daemon_set["spec"]["template"], "$patch": "replace"}
+            ]
+        return pod["revision"] in self._revisions[uid]
 
     def on(self, node: Node) -> list[Json]:
         """The pods that the node has."""
@@ -116,7 +131,7 @@ class DaemonSets:
                     fix = "Add it to the role's tolerations, or remove the taint."
                     return Obstacle(node.name, "taint", evidence, fix, patience=30) if must_run else None
             return self._not_created(daemon_set) or Obstacle(node.name, "no-pod", f"{name} has no pod there.", _INSPECT)
-        if pod["generation"] != _generation(daemon_set) and daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete":
+        if not self._is_current(pod, daemon_set) and daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete":
             return Obstacle(None, "rollout", f"{name} has not rolled out to {node.name}.", _INSPECT, behind_nodes=True)
         if pod["ready"]:
             return None
@@ -159,6 +174,7 @@ def _slim(pod: Json) -> Json:
         "status": {} if ready else pod["status"],
         "owner": next((owner["uid"] for owner in metadata.get("ownerReferences", [])), None),
         "generation": labels_of(pod).get("pod-template-generation"),
+        "revision": labels_of(pod).get(_REVISION),
         "ready": ready,
     }
 

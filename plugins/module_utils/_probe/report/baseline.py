@@ -13,7 +13,7 @@ def parse(text: str, path: str, backend: str) -> Json:
     """Each healthy node's pair speed, and the peak of each set of nodes that ran together."""
     try:
         report = json.loads(text)
-        version, ran_with = report["schema_version"], report["backend"]
+        version, ran_with = int(report["schema_version"]), report["backend"]
         if version > SCHEMA_VERSION:
             raise Error(f"{path} has format version {version}. Upgrade the collection to read it.")
         healthy = {name: node for name, node in report["nodes"].items() if node["state"] == "healthy"}
