@@ -33,4 +33,5 @@ def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Jso
 
 
 def variables() -> list[str]:
-    return [*COLLECTION_VARIABLES, *(f"{role}_{name}" for role, module in MODULES.items() for name in options(module))]
+    of_roles = (f"{role}_{name}" for role, module in MODULES.items() for name in options(module))
+    return [*COLLECTION_VARIABLES, *of_roles, "ddp_probe_address"]  # The last is a host's, for the ssh launcher.
