@@ -48,7 +48,8 @@ class Crd(NamedTuple):
         group, version = self.api_version.split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
-        spec = {"group": group, "scope": self.scope, "names": {"kind": self.kind, "plural": self._plural}}
+        names = {"kind": self.kind, "listKind": f"{self.kind}List", "plural": self._plural}
+        spec = {"group": group, "scope": self.scope, "names": names}
         return DEFINITION.new(f"{self._plural}.{group}", spec={**spec, "versions": [served]})
 
     def install(self, api):

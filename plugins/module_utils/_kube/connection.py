@@ -20,6 +20,7 @@ try:
     import websocket
     from kubernetes import config as loaders
     from kubernetes.client import Configuration, rest
+    from urllib3._collections import HTTPHeaderDict  # Public only from urllib3 2, which kubernetes 28 excludes.
 except ImportError:
     HAS_KUBERNETES = False
 else:
@@ -109,9 +110,9 @@ class Connection:
             return f"Bearer {self._params['api_key'].strip()}"
         return next((setting["value"] for setting in self._renewing.auth_settings().values()), None)
 
-    def headers(self) -> urllib3.HTTPHeaderDict:
+    def headers(self) -> HTTPHeaderDict:
         single = {"Authorization": self._authorization(), "Impersonate-User": self._params["impersonate_user"]}
-        headers = urllib3.HTTPHeaderDict({name: value for name, value in single.items() if value})
+        headers = HTTPHeaderDict({name: value for name, value in single.items() if value})
         for group in self._params["impersonate_groups"] or ():
             headers.add("Impersonate-Group", group)
         return headers
