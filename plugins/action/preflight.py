@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 
 from ansible import context
@@ -12,6 +13,10 @@ from ..plugin_utils import _roles
 from ..plugin_utils._arguments import validate
 from ..plugin_utils._probe_files import ProbeFiles
 from ..plugin_utils._runner import Runner
+
+# Ansible imports this in its main process and forks a worker for each task. Keeping all that is loaded by now out of
+# garbage collection spares each worker copying those pages, and the main process walking them at exit.
+gc.freeze()
 
 
 class ActionModule(Runner):
