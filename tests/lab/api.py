@@ -22,7 +22,7 @@ class Api:
             raise LabError(str(error)) from error
         if answer.status >= 400 and answer.status != 404:
             raise LabError(f"{method} {path}: {answer.data.decode()}")
-        return None if answer.status == 404 else answer.json()
+        return None if answer.status == 404 else json.loads(answer.data)
 
     def get(self, path):
         return self.request("GET", path)

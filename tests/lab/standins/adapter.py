@@ -101,4 +101,5 @@ def _query(api, address, expression):
     port = next(item["targetPort"] for item in service["ports"] if item["port"] == url.port)
     pod = _running(api, ",".join(f"{key}={value}" for key, value in service["selector"].items()), namespace)[0]
     target = f"http://{pod['status']['podIP']}:{port}{url.path}/api/v1/query"
-    return urllib3.request("GET", target, fields={"query": expression}, timeout=5).json()["data"]["result"]
+    answer = urllib3.PoolManager().request("GET", target, fields={"query": expression}, timeout=5)
+    return json.loads(answer.data)["data"]["result"]

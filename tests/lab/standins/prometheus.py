@@ -57,7 +57,9 @@ def reconcile(cluster, _operator):
 def _reload(pod, wanted):
     loaded = FOLDER / f"loaded-{pod['metadata']['uid']}"
     if not loaded.exists() or loaded.read_text() != wanted:
-        answer = urllib3.request("POST", f"http://{pod['status']['podIP']}:9090/-/reload", retries=False, timeout=5)
+        answer = urllib3.PoolManager().request(
+            "POST", f"http://{pod['status']['podIP']}:9090/-/reload", retries=False, timeout=5
+        )
         assert answer.status == 200, answer.data
         loaded.write_text(wanted)
 
