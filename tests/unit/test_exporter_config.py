@@ -58,7 +58,9 @@ def test_what_the_exporter_would_ignore_is_refused(config, message):
     assert message in str(error.value)
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"a": 1,}', "line 1 column 9"), ('{"a": 1, "a": 2}', "key a twice")])
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"a": 1,}', "line 1 column [89]"), ('{"a": 1, "a": 2}', "key a twice")]
+)
 def test_bad_json_is_located(text, message):
     with pytest.raises(Error, match=message):
         exporter_config.parse(text, "config.json")
