@@ -16,7 +16,7 @@ def clock(call):
 
 
 def alone(title, turns, call):
-    print(f"{title}: {summary([clock(call) for _ in range(turns)])}", flush=True)
+    print(f"{title}: {summary([clock(call) for __ in range(turns)])}", flush=True)
 
 
 def side_by_side(title, turns, ours, peer, between=lambda: None):

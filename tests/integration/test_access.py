@@ -81,7 +81,8 @@ def test_a_tasks_environment_is_applied_and_its_token_masked(lab, in_process):
         "log_info", {"job": token(lab)}, keywords={"environment": environment}, gpuready_in_process=in_process
     )
     assert result["failed"]
-    assert "has no pods of ********" in result["msg"]
+    # Newer releases of ansible-core have a mask of their own.
+    assert "has no pods of ********" in result["msg"].replace("$REDACTED$", "********")
     assert token(lab) not in result["output"]
 
 
