@@ -11,6 +11,7 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ..module_utils._base.masking import secrets_in
 from ..module_utils._base.task import Error, Json
 from ..module_utils._install.site import SITE_SPEC
 
@@ -76,6 +77,4 @@ def validate(module: ModuleType, args: Json) -> tuple[Json, set[str]]:
     if outcome.error_messages:
         name = module.__name__.rpartition(".")[2]
         raise Error(f"Bad settings for {name}: {'; '.join(outcome.error_messages)}")
-    params = outcome.validated_parameters
-    secret = (name for name, option in module.ARGUMENT_SPEC.items() if option.get("no_log"))
-    return params, {params[name] for name in secret if params[name]}
+    return outcome.validated_parameters, secrets_in(outcome.validated_parameters, module.ARGUMENT_SPEC)

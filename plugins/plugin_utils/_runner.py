@@ -78,7 +78,7 @@ class Runner(ActionBase):
                 progress=lambda message: self.say("  " + without(message, secrets)),
             )
             result = task.execute(self.module.run, params)
-        return without(result, secrets) if secrets else result
+        return without(result, secrets)
 
     def _shipped(self, args: Json) -> Json:
         detached = bool(self._task.async_val) and not self._connection.has_native_async

@@ -81,8 +81,7 @@ def test_a_tasks_environment_is_applied_and_its_token_masked(lab, in_process):
         "log_info", {"job": token(lab)}, keywords={"environment": environment}, gpuready_in_process=in_process
     )
     assert result["failed"]
-    # Newer releases of ansible-core have a mask of their own.
-    assert "has no pods of ********" in result["msg"].replace("$REDACTED$", "********")
+    assert "has no pods of ********" in result["msg"]
     assert token(lab) not in result["output"]
 
 

@@ -140,8 +140,10 @@ def test_busy_nodes_are_left_alone(lab):
 
 
 def test_nccl_never_falls_back_to_the_cpu(lab):
-    play = lab.probe(ddp_probe_backend="nccl", ddp_probe_nodes="gpu-1,gpu-2").failed("without NCCL or RCCL")
-    assert (play.report["verdict"], set(play.unhealthy.values())) == ("fail", {"untested"})
+    play = lab.probe(ddp_probe_backend="nccl", ddp_probe_nodes="gpu-1,gpu-2").failed()
+    # Which cause it is depends on whether pip chose torch's CPU build or its CUDA build.
+    outcome = play.report["verdict"], play.report["findings"][0]["cause"], set(play.unhealthy.values())
+    assert outcome in (("fail", "cpu-only-torch", {"untested"}), ("fail", "no-gpu-visible", {"suspect"}))
 
 
 def test_pools_replace_the_default_and_must_not_share_a_node(lab):

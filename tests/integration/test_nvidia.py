@@ -107,7 +107,7 @@ def test_an_upgrade_updates_the_crds_and_applies_sharing_counters_and_networks(l
 def test_the_probes_pods_take_the_adapters_that_it_finds(lab):
     watcher = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2")
     (pod,) = until("the probe's pod", lambda: lab.get("pods")["items"])
-    lab.finish(watcher).failed("without NCCL")
+    lab.finish(watcher).failed("verdict is fail")
     assert (
         pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"] == "default/gpuready-rdma,default/gpuready-rdma"
     )

@@ -23,8 +23,14 @@ def masked(value: Any, secret: bool = False) -> Any:
     return re.sub(r"(://)[^/@\s]+@", r"\1********@", value) if isinstance(value, str) else value
 
 
+def secrets_in(params: dict[str, Any], argument_spec: dict[str, Any]) -> set[str]:
+    return {params[name] for name, option in argument_spec.items() if option.get("no_log") and params[name]}
+
+
 def without(value: Any, secrets: set[str]) -> Any:
-    """Hide known secrets wherever they stand. Ansible's own `remove_values` is deprecated."""
+    """Hide known secrets wherever they stand. From 2.22, Ansible leaves them in a module's result."""
+    if not secrets:
+        return value
     if isinstance(value, dict):
         return {key: without(item, secrets) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
