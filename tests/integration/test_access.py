@@ -120,13 +120,17 @@ def test_a_token_that_expires_is_renewed(lab, tmp_path):
         assert cluster.get(CONFIG_MAP, "kube-root-ca.crt", "default")
 
 
-def test_throttling_and_server_errors_are_retried(lab):
-    refusals = [429, 503, 500]
+def test_throttling_server_errors_and_a_broken_answer_are_retried(lab):
+    refusals = [429, 503, 500, 200]
 
     class Flaky(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             body = b"" if refusals else json.dumps(lab.api.get(self.path)).encode()
-            self.send_response(refusals.pop(0) if refusals else 200)
+            status = refusals.pop(0) if refusals else 200
+            self.send_response(status)
+            if status == 200:
+                self.send_header("Transfer-Encoding", "chunked")
+                body = body and b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
             self.end_headers()
             self.wfile.write(body)
 

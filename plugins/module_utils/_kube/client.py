@@ -81,14 +81,18 @@ class Client:
 
     def request(self, method: str, path: str, query: Json | None = None, body: Any = None, **headers: str) -> Json:
         """The answer, or {} where there is no such object or kind."""
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
         try:
-            answer = self.open(method, path, query, body, {k.replace("_", "-"): v for k, v in headers.items()})
+            with self.reaching():
+                # `open` retries until the headers arrive. A server that dies after that breaks the body off.
+                for __ in range(2 if method == "GET" else 0):
+                    with contextlib.suppress(urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
+                        return json.loads(self.open(method, path, query, body, named).data)
+                return json.loads(self.open(method, path, query, body, named).data)
         except ApiError as error:
             if error.status == 404 and method in ("GET", "DELETE"):
                 return {}
             raise
-        with self.reaching():
-            return json.loads(answer.data)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Json:
         return self.request("GET", kind.path(namespace, name))
