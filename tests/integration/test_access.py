@@ -142,6 +142,17 @@ def test_throttling_server_errors_and_a_broken_answer_are_retried(lab):
     assert not refusals
 
 
+def test_diagnose_reads_a_failed_jobs_pods(lab):
+    line = "n1:7:7 [0] init.cc:9 NCCL WARN Duplicate GPU detected : rank 0 and rank 1 {{ 7 * 7 }}"
+    container = {"name": "main", "image": "busybox:1.36", "command": ["sh", "-c", 'echo "$0"; exit 1', line]}
+    spec = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
+    lab.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec})
+    until("the job to fail", lambda: lab.names("pods", "--field-selector=status.phase=Failed"))
+    text = lab.play("playbooks/diagnose.yml", diagnose_job="train").passed().text
+    assert "n1: duplicate-gpu" in text
+    assert "{{ 7 * 7 }}" in text
+
+
 def test_lists_are_paged_and_watches_outlive_a_restart_that_expires_them(lab):
     def make(name):
         lab.api.request("POST", CONFIG_MAP.path("default"), CONFIG_MAP.new(name, metadata={"labels": {"many": "1"}}))
@@ -169,17 +180,6 @@ def test_a_wait_outlives_an_api_server_restart(lab, fault):
     until("the API server", lambda: lab.kubectl("taint", "node", "gpu-1", "hold-"))
     lab.finish(process).passed()
     assert lab.get("node", "gpu-1")["status"]["allocatable"]["amd.com/gpu"] == "2"
-
-
-def test_diagnose_reads_a_failed_jobs_pods(lab):
-    line = "n1:7:7 [0] init.cc:9 NCCL WARN Duplicate GPU detected : rank 0 and rank 1 {{ 7 * 7 }}"
-    container = {"name": "main", "image": "busybox:1.36", "command": ["sh", "-c", 'echo "$0"; exit 1', line]}
-    spec = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
-    lab.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec})
-    until("the job to fail", lambda: lab.names("pods", "--field-selector=status.phase=Failed"))
-    text = lab.play("playbooks/diagnose.yml", diagnose_job="train").passed().text
-    assert "n1: duplicate-gpu" in text
-    assert "{{ 7 * 7 }}" in text
 
 
 def test_every_object_that_we_build_passes_the_real_crds_strictly(lab, shared):

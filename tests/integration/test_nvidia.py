@@ -77,7 +77,7 @@ def test_check_works_under_the_read_only_account(lab):
     [
         ({"nvidia_gpu_driver_enabled": True}, "reload the NVIDIA driver"),
         ({"nvidia_gpu_pools": [{"name": "all", "mig_profile": "all-1g.10gb"}]}, "repartition GPUs"),
-        ({"rdma_network_driver_enabled": True}, "reload the adapters' driver"),
+        ({"rdma_network_driver_enabled": True}, "reload the adapters"),
     ],
 )
 def test_a_disruptive_change_is_refused_under_gpu_pods(lab, variables, message):
