@@ -88,12 +88,19 @@ ARGUMENT_SPEC = {
 
 
 def _read(explainer: Explainer, logs: list[sources.Log], task: Task) -> int:
+    """Return how many logs could be read."""
+    unread = []
     for name, chunks in logs:
         try:
             explainer.read(chunks, name)
         except sources.Unreadable as error:
-            task.warn(f"Cannot read {name}. {error}")
-    return len(logs)
+            unread.append(f"Cannot read {name}. {error}")
+    # No finding in no log would look like a healthy job.
+    if unread and len(unread) == len(logs):
+        raise Error(f"None of the logs can be read. {unread[0]}")
+    for message in unread:
+        task.warn(message)
+    return len(logs) - len(unread)
 
 
 def run(params: Json, task: Task) -> Json:
