@@ -95,4 +95,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Without Python's shutdown: a thread of torch that is still freeing the last tensor would abort a healthy rank.
+    os._exit(main())

@@ -103,6 +103,13 @@ def test_the_probe_runs_by_hand_and_fails_on_a_wrong_sum(tmp_path):
     assert "rank 1] FAILED: 3 wrong elements" in bad.stdout
 
 
+def test_an_abort_while_python_shuts_down_does_not_fail_the_probe_by_hand():
+    script = "import atexit, os, runpy; atexit.register(os.abort); runpy.run_module('ddp_probe', run_name='__main__')"
+    alone = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29618"}
+    env = {**os.environ, **alone, "GLOO_SOCKET_IFNAME": "lo"}
+    assert "] OK" in subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "probe", env=env, text=True)
+
+
 def test_diagnose_reads_folders_and_the_filter_agrees(ansible, tmp_path):
     logs = tmp_path / "logs"
     logs.mkdir()
