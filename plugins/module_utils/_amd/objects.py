@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
-from .._base.data import compact, dig, merged
+from .._base.data import compact, contains, dig, merged
 from .._base.pools import Pool
 from .._base.task import Json
 from .._base.text import release_number
 from .._inventory.cards import ACCELERATOR, AMD, AMD_CARDS, AMD_GPU_LABEL
+from .._inventory.nodes import Node
 from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Kind, title
 from .settings import Settings
 from .versions import PINS, Pins
@@ -121,6 +123,16 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, ope
 
 def selector_of(config: Json) -> dict[str, str]:
     return dig(config, "spec", "selector") or _GPU_NODES
+
+
+def config_for(node: Node, configs: Sequence[Json]) -> Json:
+    """The DeviceConfig that selects the node once NFD has labelled it, or {}."""
+    return next((item for item in configs if contains(labelled(node), selector_of(item))), {})
+
+
+def labelled(node: Node) -> dict[str, str]:
+    """The node's labels once NFD has applied the rules."""
+    return {**node.labels, **_GPU_NODES}
 
 
 def config_maps_of(configs: list[Json]) -> set[str]:

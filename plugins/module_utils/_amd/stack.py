@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from .._base.data import contains, dig
+from .._base.data import dig
 from .._base.pools import Pool, refuse_shared_nodes
 from .._base.task import Error, Json, Task
 from .._base.text import listing
@@ -13,7 +13,7 @@ from .._install import nfd
 from .._install.components import AMD_OPERATOR, CERT_MANAGER, KMM
 from .._install.installer import Installer
 from .._install.provider import Installed, Request
-from .._inventory.cards import AMD, AMD_GPU_LABEL
+from .._inventory.cards import AMD
 from .._inventory.disruption import refuse_disruption
 from .._inventory.nodes import Node, read_nodes
 from .._kube.client import Client
@@ -63,11 +63,6 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     return {"operator": operator.as_json(), "pools": summary}
 
 
-def _labels(node: Node) -> dict[str, str]:
-    """The node's labels once NFD has applied the rules."""
-    return {**node.labels, AMD_GPU_LABEL: "true"}
-
-
 def _members(
     task: Task, settings: Settings, nodes: list[Node], theirs: list[Json], have_ours: bool
 ) -> list[tuple[Pool, list[Node]]]:
@@ -82,17 +77,19 @@ def _members(
         return []
     pools = settings.pools or [DEFAULT_POOL]
     others = [Pool(f"someone else's {title(config)}", objects.selector_of(config), {}) for config in theirs]
-    refuse_shared_nodes(pools, others, {node.name: _labels(node) for node in nodes})
-    if outside := [node.name for node in nodes if not any(pool.selects(_labels(node)) for pool in (*pools, *others))]:
+    refuse_shared_nodes(pools, others, {node.name: objects.labelled(node) for node in nodes})
+    if outside := [
+        node.name for node in nodes if not any(pool.selects(objects.labelled(node)) for pool in (*pools, *others))
+    ]:
         task.warn(f"No pool selects {listing(outside)}, so their GPUs will not be offered.")
-    return [(pool, [node for node in nodes if pool.selects(_labels(node))]) for pool in pools]
+    return [(pool, [node for node in nodes if pool.selects(objects.labelled(node))]) for pool in pools]
 
 
 def _disruptions(
     client: Client, nodes: list[Node], ours: dict[str, Json], wanted: list[Json]
 ) -> Iterator[tuple[str, list[str]]]:
     def driver(configs: Sequence[Json], node: Node) -> object:
-        config = next((item for item in configs if contains(_labels(node), objects.selector_of(item))), {})
+        config = objects.config_for(node, configs)
         spec = dig(config, "spec", "driver", default={})
         return (config["metadata"]["name"], spec.get("version"), spec.get("image")) if spec.get("enable") else None
 

@@ -16,7 +16,7 @@ from .._kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEPLOYMENT, title
 from .._kube.obstacles import Obstacle
 from .._kube.pods import condition
 from .._kube.watch import Watcher
-from .._ready.gpus import node_obstacle, without_operator
+from .._ready.gpus import node_obstacle, opted_out, without_operator
 from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
 from .objects import MIG_LABEL, MIG_STATE, PLUGIN_LABEL
 
@@ -24,7 +24,7 @@ _READ_LOG = "Read the NVIDIA GPU operator's log."
 
 
 def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
-    nodes = [node for node in read_nodes(watcher) if node.ready and node.has(NVIDIA)]
+    nodes = [node for node in read_nodes(watcher) if node.ready and node.has(NVIDIA) and not opted_out(node)]
     policies = watcher.objects(CLUSTER_POLICY) if nodes else ()
     policy = min(policies, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
     if not policy:
@@ -42,13 +42,11 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
     operands = DaemonSets(watcher, daemon_sets)
     managed, toolkit = (dig(policy, "spec", part, "enabled", default=True) for part in ("driver", "toolkit"))
     for node in nodes:
-        # The operator's own way to keep a node out.
-        if node.labels.get("nvidia.com/gpu.deploy.operands") != "false":
-            obstacle = _partitioning(node) or node_obstacle(node, NVIDIA, operands, managed) or _sharing(node)
-            if obstacle and obstacle.cause == "no-sandbox" and not toolkit:
-                fix = "The node has no NVIDIA runtime of its own. Set nvidia_gpu_toolkit_enabled: true."
-                obstacle = replace(obstacle, fix=fix, patience=30)
-            yield from filter(None, [obstacle])
+        obstacle = _partitioning(node) or node_obstacle(node, NVIDIA, operands, managed) or _sharing(node)
+        if obstacle and obstacle.cause == "no-sandbox" and not toolkit:
+            fix = "The node has no NVIDIA runtime of its own. Set nvidia_gpu_toolkit_enabled: true."
+            obstacle = replace(obstacle, fix=fix, patience=30)
+        yield from filter(None, [obstacle])
     if dig(policy, "status", "state") != "ready":
         evidence = f"{title(policy)} is not ready. {condition(policy, 'Error').get('message', '')}"
         yield Obstacle(None, "rollout", evidence, _READ_LOG, behind_nodes=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from .._base.findings import Finding
 from .._base.task import Json
 from .._base.text import listing, plural
-from .._inventory.cards import Vendor
+from .._inventory.cards import NVIDIA, Vendor
 from .._inventory.nodes import Node
 from .._kube import pods
 from .._kube.obstacles import Obstacle
@@ -17,7 +17,26 @@ from .workloads import DaemonSets
 
 # A kubelet reports a device plugin's resources within about ten seconds.
 _ADVERTISE_SECONDS = 60
+# NVIDIA's labels by which a site keeps a node's GPUs from pods, or gives them to virtual machines.
+_PLUGIN_SWITCH = "nvidia.com/gpu.deploy.device-plugin"
+_OPT_OUTS = {
+    "nvidia.com/gpu.deploy.operands": ("false",),
+    _PLUGIN_SWITCH: ("false",),
+    "nvidia.com/gpu.workload.config": ("vm-passthrough", "vm-vgpu"),
+}
 _AMD_HEALTH = re.compile(r"metricsexporter\.amd\.com\.gpu\.\d+\.state")
+
+
+def opted_out(node: Node) -> str | None:
+    """The label by which the node offers no GPU on purpose."""
+    labels = (f"{key}={node.labels[key]}" for key, values in _OPT_OUTS.items() if node.labels.get(key) in values)
+    return None if node.gpus(NVIDIA) else next(labels, None)
+
+
+def paused(node: Node) -> str | None:
+    """NVIDIA's operator stops the device plugin while it changes MIG or the driver."""
+    state = node.labels.get(_PLUGIN_SWITCH, "")
+    return f"{_PLUGIN_SWITCH}={state}" if state.startswith("paused-") else None
 
 
 def node_obstacle(node: Node, vendor: Vendor, operands: DaemonSets, manages_driver: bool) -> Obstacle | None:

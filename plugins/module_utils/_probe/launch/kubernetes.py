@@ -15,7 +15,7 @@ from ..._inventory.rdma import parse_networks
 from ..._kube import pods
 from ..._kube.client import ApiError, Client, in_parallel
 from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, EVENT, NETWORK_ATTACHMENT, POD, SCC
+from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, EVENT, NETWORK_ATTACHMENT, POD, SCC
 from ..._kube.watch import Watcher
 from ..session import Link
 from ..settings import Settings
@@ -44,7 +44,8 @@ class KubernetesLauncher:
             vendors = parse_vendors(self._settings.params["vendors"])
             chosen = selection.choose(read_nodes(watcher), self._settings, vendors)
         self._nodes = {node.name: node for node in chosen}
-        selection.enrol(roster, chosen, gpu_pods(self._client), self._settings)
+        configs = self._client.items_if_allowed(DEVICE_CONFIG)
+        selection.enrol(roster, chosen, gpu_pods(self._client), configs, self._settings)
 
     def start(self, roster: Roster) -> dict[str, Link]:
         self._sweep_up()

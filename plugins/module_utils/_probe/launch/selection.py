@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ..._amd.objects import config_for
 from ..._base.findings import Finding
-from ..._base.task import Error
+from ..._base.task import Error, Json
 from ..._base.text import did_you_mean, listing
+from ..._inventory.cards import AMD
 from ..._inventory.nodes import Node
 from ..._inventory.rdma import rdma_resources
-from ..._ready.gpus import standing_fault
+from ..._ready.gpus import opted_out, paused, standing_fault
 from ..plan.ledger import Target
 from ..settings import Settings
 from .base import Roster
@@ -53,7 +55,22 @@ def _reason_to_skip(node: Node, named: bool, users: Sequence[str]) -> str | None
     return taint and f"tainted {taint}:NoExecute"
 
 
-def enrol(roster: Roster, nodes: Sequence[Node], users: Mapping[str, Sequence[str]], settings: Settings) -> None:
+def _withheld(node: Node, device_configs: Sequence[Json]) -> str | None:
+    """Why the node offers no GPU, where that is the site's choice and no fault."""
+    if label := opted_out(node) or paused(node):
+        return f"GPUs not offered: {label}"
+    if device_configs and node.has(AMD) and not node.gpus(AMD) and not config_for(node, device_configs):
+        return "GPUs not offered: no DeviceConfig selects it"
+    return None
+
+
+def enrol(
+    roster: Roster,
+    nodes: Sequence[Node],
+    users: Mapping[str, Sequence[str]],
+    device_configs: Sequence[Json],
+    settings: Settings,
+) -> None:
     on_gpus = settings.policy.backend == "nccl"
     known_broken = {name for finding in roster.findings for name in finding.nodes}
     for node in nodes:
@@ -64,7 +81,8 @@ def enrol(roster: Roster, nodes: Sequence[Node], users: Mapping[str, Sequence[st
         )
         if node.name in known_broken:
             continue
-        if reason := _reason_to_skip(node, bool(settings.nodes), users.get(node.name, ())):
+        reason = _reason_to_skip(node, bool(settings.nodes), users.get(node.name, ()))
+        if reason := reason or (on_gpus and _withheld(node, device_configs)):
             roster.skipped[node.name] = reason
         elif on_gpus and not node.vendors:
             roster.problem([node.name], "no-gpus", "No GPU is known there.", "Leave it out, or run site.yml first.")
