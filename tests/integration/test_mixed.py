@@ -26,8 +26,11 @@ def test_both_vendors_share_one_nfd_and_are_probed_apart(lab, fault):
 
 def test_uninstall_removes_only_ours(lab):
     rule = {"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "metadata": {"name": "theirs"}}
-    certificate = {"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "theirs"}}
-    lab.apply(certificate)
+    # Most Certificates have an owner, such as the Ingress that asked for them.
+    uid = lab.get("service", "kubernetes")["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Service", "name": "kubernetes", "uid": uid}
+    metadata = {"name": "theirs", "ownerReferences": [owner]}
+    lab.apply({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": metadata})
     assert "cert-manager stays" in lab.play("playbooks/uninstall.yml", "--check").passed().text
     lab.kubectl("delete", "certificate", "theirs")
     uninstall_spares_theirs(lab, "kube-amd-gpu", rule)

@@ -39,6 +39,8 @@ _DEPENDANTS: dict[str, tuple[Kind, ...]] = {
     components.CERT_MANAGER.name: (kinds.CERTIFICATE,),
     components.NFD.name: (kinds.DEVICE_CONFIG, kinds.CLUSTER_POLICY, kinds.NIC_POLICY),
 }
+# What an operator makes for one of these goes with it. With any other owner, such as an Ingress, it is someone else's.
+_POLICIES = {kinds.DEVICE_CONFIG.name, kinds.CLUSTER_POLICY.name, kinds.NIC_POLICY.name}
 # What Kubernetes and OpenShift put in every namespace, and what only records the past.
 _FURNITURE = {"default", "builder", "deployer", "kube-root-ca.crt", "openshift-service-ca.crt"}
 _RECORDS = {"Event", "Lease", "Endpoints", "PackageManifest", "PodMetrics", "InstallPlan"}
@@ -73,7 +75,8 @@ class _Removal:
     def _ours(self, item: Json) -> bool:
         notes = annotations_of(item)
         release = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
-        return is_ours(item) or release in self._releases or bool(item["metadata"].get("ownerReferences"))
+        made = any(owner["kind"] in _POLICIES for owner in item["metadata"].get("ownerReferences", []))
+        return is_ours(item) or release in self._releases or made
 
     def take_out(self, component: Component) -> None:
         client, provider = self._client, self._installer.provider(component)
