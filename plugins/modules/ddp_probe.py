@@ -183,7 +183,6 @@ from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
 from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._probe.conductor import Conductor
 from ..module_utils._probe.settings import parse
 from ..module_utils._slurm.placement import SLURM_SPEC
 
@@ -230,6 +229,9 @@ def run(params: Json, task: Task) -> Json:
     settings = parse(params)
     if task.check:
         return {"skipped": True, "msg": "The probe does not run with --check."}
+    # Every site.yml loads this module to check its options, and Ansible compiles each import anew.
+    from ..module_utils._probe.conductor import Conductor
+
     return {"report": Conductor(settings, task).run()}
 
 

@@ -91,13 +91,15 @@ changes:
   elements: dict
 """
 
+from functools import partial
+
+from ..module_utils._base.pools import POOL_SPEC
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Json, Task
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._kube.obstacles import require_ready
+from ..module_utils._kube.obstacles import apply_and_wait
 from ..module_utils._nvidia import readiness, stack
 from ..module_utils._nvidia.settings import parse
 
@@ -118,8 +120,7 @@ ARGUMENT_SPEC = {
         "elements": "dict",
         "default": [],
         "options": {
-            "name": {"type": "str", "required": True},
-            "selector": {"type": "dict", "default": {}},
+            **POOL_SPEC,
             "mig_profile": {"type": "str"},
             "time_slices": {"type": "int", "default": 1},
         },
@@ -128,12 +129,7 @@ ARGUMENT_SPEC = {
 
 
 def run(params: Json, task: Task) -> Json:
-    settings = parse(params)
-    with connect(params) as client:
-        result = stack.apply(client, task, settings)
-        if params["wait"] and not task.check:
-            require_ready(client, task, readiness.obstacles, params["timeout"])
-    return result
+    return apply_and_wait(params, task, partial(stack.apply, settings=parse(params)), readiness.obstacles)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ class _Stop(BaseException):
 
 
 @contextlib.contextmanager
-def stoppable(watch_parent: bool = True) -> Iterator[None]:
+def stoppable() -> Iterator[None]:
     """On a signal, or when the parent process is gone, unwind so that clean-up runs, then take the signal's course."""
     parent, finished = os.getppid(), threading.Event()
 
@@ -32,8 +32,7 @@ def stoppable(watch_parent: bool = True) -> Iterator[None]:
                 return
 
     previous = {number: signal.signal(number, stop) for number in _SIGNALS}
-    if watch_parent:
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
     stopped = False
     try:
         yield

@@ -11,6 +11,7 @@ from .data import contains
 from .task import Error, Json
 from .text import listing, require_name
 
+POOL_SPEC = {"name": {"type": "str", "required": True}, "selector": {"type": "dict", "default": {}}}
 _LABEL_NAME = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9.-]{{1,253}}/)?{_LABEL_NAME}", re.ASCII)
 _LABEL_VALUE = re.compile(f"({_LABEL_NAME})?", re.ASCII)

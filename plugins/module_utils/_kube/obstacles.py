@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from .._base.findings import Finding, describe
-from .._base.task import Error, Task
+from .._base.task import Error, Json, Task
 from .._base.text import plural
-from .client import Client
+from .client import Client, connect
 from .watch import Watcher
 
 _PROGRESS_SECONDS = 10
@@ -73,3 +73,12 @@ def require_ready(client: Client, task: Task, check: Check, timeout: float) -> N
     if findings:
         nodes = {node for finding in findings for node in finding["nodes"]}
         raise Error(f"{plural(len(nodes), 'node')} cannot be used:\n{describe(findings)}", findings=findings)
+
+
+def apply_and_wait(params: Json, task: Task, apply: Callable[[Client, Task], Json], check: Check) -> Json:
+    """Connect, converge, and wait unless the options say otherwise."""
+    with connect(params) as client:
+        result = apply(client, task)
+        if params["wait"] and not task.check:
+            require_ready(client, task, check, params["timeout"])
+    return result

@@ -58,11 +58,14 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     spec, needed = objects.plan(settings, platform, operator.namespace)
     needed += record
     relabellings = relabel_plans(everyone, settings.pools)
+
+    def policy() -> Json:
+        """It starts from the example in the CSV, which an install or upgrade replaces."""
+        csv = installer.olm.csv(NVIDIA_OPERATOR)
+        return objects.cluster_policy(csv, merged(spec, settings.operator.values), settings)
+
     if installer.openshift:
-        policy = objects.cluster_policy(
-            installer.olm.csv(NVIDIA_OPERATOR), merged(spec, settings.operator.values), settings
-        )
-        before, after = dig(next(iter(policies), {}), "spec"), policy["spec"]
+        before, after = dig(next(iter(policies), {}), "spec"), policy()["spec"]
     else:
         mirrored = settings.site.images.values(NVIDIA_OPERATOR, "")
         before, after = installed and installed.values, merged(mirrored, spec, settings.operator.values)
@@ -75,10 +78,7 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
 
     installer.ensure(NVIDIA_OPERATOR, settings.operator, merged(objects.CHART_VALUES, spec), first=needed)
     if installer.openshift:
-        policy = objects.cluster_policy(
-            installer.olm.csv(NVIDIA_OPERATOR), merged(spec, settings.operator.values), settings
-        )
-        converge(client, task, NVIDIA_OPERATOR.name, [*([] if operator.ours else needed), policy])
+        converge(client, task, NVIDIA_OPERATOR.name, [*([] if operator.ours else needed), policy()])
     node_labels.relabel(client, task, relabellings)
     remove(client, task, surplus(client, NVIDIA_OPERATOR.name, (CONFIG_MAP, RESOURCE_QUOTA), set(map(title, needed))))
     return {"operator": operator.as_json(), "driver": "operator" if after["driver"]["enabled"] else "host"}

@@ -18,9 +18,9 @@ from .._kube.selectors import selects
 from .._kube.tolerations import tolerates
 from .._kube.watch import Watcher
 
+_REVISION = "controller-revision-hash"
 # Seconds that each kind of trouble may last. Operands crash while what they need is still starting, and a cluster
 # autoscaler needs minutes to make room.
-_REVISION = "controller-revision-hash"
 _PATIENCE = {"crash-loop": 180, "unschedulable": 180, "container-start": 30, "image-pull": 0, "evicted": 60}
 # What the DaemonSet controller tolerates for every pod.
 _SYSTEM_TAINTS = "node.kubernetes.io/"
