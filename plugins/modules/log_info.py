@@ -96,7 +96,7 @@ def _read(explainer: Explainer, logs: list[sources.Log], task: Task) -> int:
         except sources.Unreadable as error:
             unread.append(f"Cannot read {name}. {error}")
     # No finding in no log would look like a healthy job.
-    if unread and len(unread) == len(logs):
+    if logs and len(unread) == len(logs):
         raise Error(f"None of the logs can be read. {unread[0]}")
     for message in unread:
         task.warn(message)

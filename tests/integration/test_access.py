@@ -153,6 +153,20 @@ def test_diagnose_reads_a_failed_jobs_pods(lab):
     assert "{{ 7 * 7 }}" in text
 
 
+def test_diagnose_fails_where_it_has_no_log_to_read(lab):
+    container = {"name": "main", "image": "busybox:1.36"}
+    for name, spec in {"queued": {"nodeSelector": {"no": "such"}}, "lost": {"nodeName": "gone"}}.items():
+        metadata = {"name": name, "labels": {"app": name}}
+        lab.apply(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container], **spec}}
+        )
+    ended = {**container, "state": {"terminated": {"exitCode": 1}}, "ready": False, "restartCount": 0, "imageID": ""}
+    lab.api.merge("/api/v1/namespaces/default/pods/lost/status", {"status": {"containerStatuses": [ended]}})
+    lab.play("playbooks/diagnose.yml", diagnose_selector="app=lost").failed("None of the logs can be read")
+    lab.play("playbooks/diagnose.yml", diagnose_selector="app=queued").failed("no log", "cannot be scheduled")
+    lab.kubectl("delete", "pods", "queued", "lost", "--force", "--ignore-not-found")
+
+
 def test_lists_are_paged_and_watches_outlive_a_restart_that_expires_them(lab):
     def make(name):
         lab.api.request("POST", CONFIG_MAP.path("default"), CONFIG_MAP.new(name, metadata={"labels": {"many": "1"}}))

@@ -67,6 +67,9 @@ def from_pods(client: Client, namespace: str, selector: str | None, job: str | N
                 logs.append((f"{name} (previous)", _container(client, pod, container, "lastState")))
             if "waiting" not in container["state"]:
                 logs.append((name, _container(client, pod, container, "state")))
+    if not logs:
+        why = next((trouble.evidence for trouble in map(pods.trouble, found) if trouble), "")
+        raise Error(f"No container of {job or selector} has started, so there is no log. {why}".strip())
     return logs
 
 
