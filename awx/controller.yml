@@ -1,12 +1,13 @@
 ---
 # Job templates and a workflow, as data for infra.aap_configuration. docs/awx.md says how to load it.
-# It expects the project, inventory, credential and execution environment that are named here.
+# It expects the organization, project, inventory, credential and execution environment that are named here.
 controller_templates:
   - name: GPU cluster - converge
     description: Install and configure the GPU operators, without the probe.
     playbook: site.yml
     skip_tags: ddp_probe
     <<: &common
+      organization: &organization Default
       project: gpuready
       inventory: localhost
       credentials: [GPU cluster]
@@ -57,7 +58,7 @@ controller_templates:
           default: ""
           required: false
 
-  # It probes again, so a node is taken out of service only for a fault that showed twice.
+  # It probes again, so a fault that has passed takes no node out of service.
   - name: GPU cluster - quarantine
     description: Probe, cordon the faulty nodes, and release those of ours that pass.
     playbook: playbooks/probe.yml
@@ -90,14 +91,23 @@ controller_templates:
 controller_workflows:
   - name: GPU cluster - nightly
     description: Converge, probe, and quarantine if the probe fails.
+    organization: *organization
     ask_variables_on_launch: true
     simplified_workflow_nodes:
       - identifier: converge
         unified_job_template: GPU cluster - converge
         # A node that cannot be used fails this job, and the others should still be probed.
         always_nodes: [probe]
+        failure_nodes: [converge-again]
       - identifier: probe
         unified_job_template: GPU cluster - probe
+        # It takes no node out of service, and releases those of ours that pass.
+        extra_data: {ddp_probe_quarantine: true, ddp_probe_quarantine_limit: 0}
         failure_nodes: [quarantine]
+        always_nodes: [converge-again]
       - identifier: quarantine
         unified_job_template: GPU cluster - quarantine
+      # AWX takes a failure that leads to another job for handled. Without this one, the workflow could still pass.
+      - identifier: converge-again
+        unified_job_template: GPU cluster - converge
+        all_parents_must_converge: true

@@ -92,9 +92,11 @@ def test_the_templates_name_real_playbooks_and_variables():
         ]
         assert all(name in _roles.variables() or f"{{{{ {name} " in text for name in variables)
     (workflow,) = yaml.safe_load((ROOT / "awx/controller.yml").read_text())["controller_workflows"]
-    assert {node["unified_job_template"] for node in workflow["simplified_workflow_nodes"]} <= {
-        item["name"] for item in templates().values()
-    }
+    nodes = workflow["simplified_workflow_nodes"]
+    assert {node["unified_job_template"] for node in nodes} <= {item["name"] for item in templates().values()}
+    assert {name for node in nodes for name in node.get("extra_data", ())} <= set(_roles.variables())
+    # The dispatch role cannot create a workflow's nodes without it.
+    assert {item["organization"] for item in templates().values()} == {workflow["organization"]}
 
 
 @pytest.mark.parametrize(
