@@ -21,7 +21,8 @@ from .process import Process, ProcessLauncher
 
 _REASON = "gpuready: "
 _IN_USE = ("allocated", "mixed", "completing", "reserved", "planned")
-_TIME_LIMIT = 60
+# The job's time limit. Testing every pair takes a round for each node on top.
+_MINUTES, _ROUNDS_A_MINUTE = 60, 2
 
 
 class SlurmLauncher(ProcessLauncher):
@@ -101,7 +102,8 @@ class SlurmLauncher(ProcessLauncher):
         settings, placement = self._settings, self._settings.placement
         job = f"gpuready-probe-{secrets.token_hex(4)}"
         flags, container = placement.in_container()
-        limit = min(_TIME_LIMIT, commands.longest_job(settings.params["partition"]) or _TIME_LIMIT)
+        needed = _MINUTES + count * settings.policy.all_pairs // _ROUNDS_A_MINUTE
+        limit = min(needed, commands.longest_job(settings.params["partition"]) or needed)
         argv = [
             commands.program("srun"),
             *placement.flags,
