@@ -8,6 +8,10 @@ from .._base.data import contains
 from .._base.task import Json
 
 
+def as_text(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
 def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     def holds(expression: Json) -> bool:
         key, operator = expression["key"], expression["operator"]

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
-from .._base.data import contains, dig
+from .._base.data import dig
 from .._base.task import Error, Json, Task
 from .._base.text import listing, plural, printable
 from .._kube import kinds, pods
 from .._kube.client import ApiError, Client, in_parallel
-from .._kube.converge import labels_of
 from .._kube.tunnel import http_get
 from . import adapter, exporters, monitoring
 from .rules import VENDORS, text
@@ -69,7 +68,7 @@ def prove(client: Client, task: Task, question: Question, seconds: float) -> Jso
 class _Walk:
     def __init__(self, client: Client, question: Question) -> None:
         self._client, self._question = client, question
-        self._exporter_pods: list[Json] = []
+        self._exporter_pods: list[exporters.Pod] = []
         self._query: Callable[[str], list[dict[str, str]]] = lambda __: []
         self._running: dict[Workload, list[str]] = {}
         self._autoscalers: dict[Workload, Json] = {}
@@ -103,29 +102,23 @@ class _Walk:
                 "Turn the exporter on: amd_gpu_exporter_enabled or nvidia_gpu_exporter_enabled.",
             )
         for source in sources:
-            every = list(self._client.items(kinds.POD, source.namespace))
-            ready = [
-                (pod, _port(service, source.port, pod))
-                for service in source.services
-                for pod in every
-                if contains(labels_of(pod), service["spec"]["selector"]) and pods.is_true(pod, "Ready")
-            ]
+            ready = exporters.ready_pods(self._client, source)
             if not ready:
                 raise Broken(
                     f"No exporter pod in {source.namespace} is ready.", "Look at its DaemonSet with `kubectl describe`."
                 )
-            self._exporter_pods += [pod for pod, __ in ready]
-            in_parallel(lambda item: self._read_page(*item), ready[:_SAMPLED])
+            self._exporter_pods += ready
+            in_parallel(self._read_page, ready[:_SAMPLED])
         return f"{plural(len(self._exporter_pods), 'exporter')} ready."
 
-    def _read_page(self, pod: Json, port: int) -> None:
+    def _read_page(self, pod: exporters.Pod) -> None:
         try:
-            page = http_get(self._client, pod, port, "/metrics")
+            page = http_get(self._client, kinds.POD.new(pod.name, pod.namespace), pod.port, "/metrics")
         except Error as error:
             raise Broken(str(error), "Read the exporter's log. The account needs pods/portforward.") from None
         if not re.search(rf"^({_UTILIZATION})\{{", page, re.MULTILINE):
             fix = "Check that its fields include GPU utilisation, and read its log: it may not suit the node's driver."
-            raise Broken(f"Exporter {pods.name_of(pod)} answers, but with no series of GPU utilisation.", fix)
+            raise Broken(f"Exporter {pod} answers, but with no series of GPU utilisation.", fix)
 
     def _scrape_target(self) -> str:
         found = monitoring.find(self._client, self._question.server)
@@ -142,20 +135,20 @@ class _Walk:
                 raise Broken(str(error), "Look at the server's pods. The account needs pods/portforward.") from None
 
         self._query = query
-        addresses = {pod["status"]["podIP"]: pod for pod in self._exporter_pods}
-        names = {pod["metadata"]["name"]: address for address, pod in addresses.items()}
-        spaces = "|".join(sorted({pod["metadata"]["namespace"] for pod in self._exporter_pods}))
+        addresses = {pod.address: pod for pod in self._exporter_pods}
+        names = {pod.name: address for address, pod in addresses.items()}
+        spaces = "|".join(sorted({pod.namespace for pod in self._exporter_pods}))
         states: dict[str, bool] = {}
         for target in query(f"up{{namespace=~{text(spaces + '|')}}}"):
             address = names.get(target.get("pod", "")) or target.get("instance", "").rpartition(":")[0].strip("[]")
             states[address] = states.get(address, False) or target["="] == "1"
-        if unknown := [pods.name_of(pod) for address, pod in addresses.items() if address not in states]:
+        if unknown := [str(pod) for address, pod in addresses.items() if address not in states]:
             fix = (
                 f"It needs a {found.scrapes.kind.name} that its selectors take up, and the right to list endpoints in "
                 "that namespace. The gpu_metrics role makes one."
             )
             raise Broken(f"{found.name} has no target for {listing(unknown, 3)}.", fix)
-        if down := [pods.name_of(pod) for address, pod in addresses.items() if not states[address]]:
+        if down := [str(pod) for address, pod in addresses.items() if not states[address]]:
             raise Broken(
                 f"{found.name} cannot scrape {listing(down, 3)}.",
                 "Check NetworkPolicies, and the monitor's port and path.",
@@ -274,17 +267,6 @@ class _Walk:
                     "Correct what the message names.",
                 )
         return "Scaling is active." * bool(self._running)
-
-
-def _port(service: Json, name: str, pod: Json) -> int:
-    port = next(item for item in service["spec"]["ports"] if item.get("name") == name)
-    named = (item for container in pod["spec"]["containers"] for item in container.get("ports", []))
-    target = port.get("targetPort", port["port"])
-    return (
-        target
-        if isinstance(target, int)
-        else next((item["containerPort"] for item in named if item.get("name") == target), port["port"])
-    )
 
 
 def _metrics(autoscaler: Json) -> list[str]:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from .._base.task import Json
 from .._kube.client import Client
 from .._kube.converge import labels_of
-from .._kube.kinds import SERVICE
+from .._kube.kinds import POD, SERVICE
+from .._kube.pods import is_true
+from .._kube.selectors import as_text
 
 
 class Exporter(NamedTuple):
@@ -19,6 +21,18 @@ class Exporter(NamedTuple):
     values: tuple[str, ...]
     port: str
     services: tuple[Json, ...]
+
+
+class Pod(NamedTuple):
+    """The little that we keep of an exporter's pod, since each node has one."""
+
+    namespace: str
+    name: str
+    address: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 # A vendor, the label of its exporter's Service, how that label's value ends, and the name of the port.
@@ -48,3 +62,23 @@ def find(client: Client) -> list[Exporter]:
         )
         for (vendor, namespace, label, port), services in groups.items()
     ]
+
+
+def ready_pods(client: Client, exporter: Exporter) -> list[Pod]:
+    return [
+        Pod(exporter.namespace, pod["metadata"]["name"], pod["status"]["podIP"], _port(service, exporter.port, pod))
+        for service in exporter.services
+        for pod in client.items(POD, exporter.namespace, labels=as_text(service["spec"]["selector"]))
+        if is_true(pod, "Ready")
+    ]
+
+
+def _port(service: Json, name: str, pod: Json) -> int:
+    port = next(item for item in service["spec"]["ports"] if item.get("name") == name)
+    named = (item for container in pod["spec"]["containers"] for item in container.get("ports", []))
+    target = port.get("targetPort", port["port"])
+    return (
+        target
+        if isinstance(target, int)
+        else next((item["containerPort"] for item in named if item.get("name") == target), port["port"])
+    )

@@ -14,7 +14,7 @@ from .._kube import kinds
 from .._kube.client import Client
 from .._kube.kinds import Kind, title
 from .._kube.pods import is_true
-from .._kube.selectors import satisfying, selects
+from .._kube.selectors import as_text, satisfying, selects
 from .._kube.tunnel import http_get
 
 USER_WORKLOAD = "openshift-user-workload-monitoring"
@@ -71,7 +71,7 @@ class Monitoring:
     def _pod(self, client: Client) -> Json | None:
         if not self.server:
             return None
-        selector = ",".join(f"{key}={value}" for key, value in self.server.pod_labels.items())
+        selector = as_text(self.server.pod_labels)
         return next(
             (pod for pod in client.items(kinds.POD, self.server.namespace, labels=selector) if is_true(pod, "Ready")),
             None,

@@ -9,7 +9,7 @@ from .._base.text import require_name
 from .._kube.client import Client
 from .._kube.converge import labels_of
 from .._kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
-from .._kube.selectors import selects
+from .._kube.selectors import as_text, selects
 
 KINDS = {kind.name: kind for kind in (DEPLOYMENT, STATEFUL_SET)}
 WORKLOAD_SPEC = {
@@ -42,7 +42,9 @@ class Workload(NamedTuple):
 
     def running_pods(self, client: Client) -> list[Json]:
         selector = self.read(client)["spec"]["selector"]
-        pods = client.items(POD, self.namespace, fields="status.phase=Running")
+        pods = client.items(
+            POD, self.namespace, labels=as_text(selector.get("matchLabels", {})), fields="status.phase=Running"
+        )
         return [pod for pod in pods if selects(selector, labels_of(pod)) and "deletionTimestamp" not in pod["metadata"]]
 
     def is_target_of(self, autoscaler: Json) -> bool:
