@@ -16,6 +16,7 @@ from unit import everything
 from lab import crds
 from lab.layout import API, KUBECONFIG, STATE, LabError
 from lab.shell import until
+from plugins.module_utils._kube import cached
 from plugins.module_utils._kube.client import connect
 from plugins.module_utils._kube.connection import CONNECTION_SPEC
 from plugins.module_utils._kube.kinds import CONFIG_MAP
@@ -165,6 +166,22 @@ def test_diagnose_fails_where_it_has_no_log_to_read(lab):
     lab.play("playbooks/diagnose.yml", diagnose_selector="app=lost").failed("None of the logs can be read")
     lab.play("playbooks/diagnose.yml", diagnose_selector="app=queued").failed("no log", "cannot be scheduled")
     lab.kubectl("delete", "pods", "queued", "lost", "--force", "--ignore-not-found")
+
+
+def test_objects_read_in_slices_are_all_there_and_are_then_watched(lab):
+    def make(name):
+        lab.api.request("POST", CONFIG_MAP.path("default"), CONFIG_MAP.new(name, metadata={"labels": {"own": name}}))
+
+    names = {f"sliced-{number}" for number in range(90)}
+    for name in names:
+        make(name)
+    lab.kubectl("create", "configmap", "too-long-for-a-label-" + "x" * 60)
+    with client() as cluster, Watcher(cluster) as watcher:
+        until("the server's cache", lambda: names <= set(cached.names(cluster, CONFIG_MAP)[0]))
+        view = watcher.view(CONFIG_MAP, lambda item: item["metadata"]["name"], name_label="own")
+        assert set(view) == names
+        make("later")
+        assert watcher.until(lambda: "later" in view, 30)
 
 
 def test_lists_are_paged_and_watches_outlive_a_restart_that_expires_them(lab):

@@ -29,7 +29,7 @@ from .cards import (
     pci_labels,
 )
 
-NODE_NAME = "nfd.node.kubernetes.io/node-name"
+_NODE_NAME = "nfd.node.kubernetes.io/node-name"
 _ANNOTATIONS = "gpuready.cluster/"
 
 
@@ -167,7 +167,7 @@ def parse_scan(item: Json) -> Scan:
     lists = [dig(features, "flags", f"kernel.{how}module", "elements") for how in ("loaded", "enabled")]
     drivers = frozenset(v.module for v in VENDORS.values() if any(v.module in (names or ()) for names in lists))
     # Other programs publish NodeFeatures too. Only the worker's lists PCI devices.
-    node = labels_of(item).get(NODE_NAME, "") if "pci.device" in features.get("instances", {}) else ""
+    node = labels_of(item).get(_NODE_NAME, "") if "pci.device" in features.get("instances", {}) else ""
     adapters = [
         device
         for device in devices
@@ -177,8 +177,9 @@ def parse_scan(item: Json) -> Scan:
 
 
 def read_nodes(watcher: Watcher) -> list[Node]:
-    kind = NODE_FEATURE if any(watcher.view(NODE_FEATURE, parse_scan)) else OPENSHIFT_NODE_FEATURE
-    scans = {scan.node: scan for scan in watcher.view(kind, parse_scan)}
+    # A NodeFeature holds the kernel's whole configuration, and can be over half a megabyte.
+    views = (watcher.view(kind, parse_scan, name_label=_NODE_NAME) for kind in (NODE_FEATURE, OPENSHIFT_NODE_FEATURE))
+    scans = {scan.node: scan for scan in next(filter(any, views), ())}
     nodes = sorted(watcher.view(NODE, parse_node), key=lambda node: natural(node.name))
     for node in nodes:
         node.scan = scans.get(node.name)

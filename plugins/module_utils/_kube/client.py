@@ -98,9 +98,15 @@ class Client:
         return self.request("GET", kind.path(namespace, name))
 
     def pages(
-        self, kind: Kind, namespace: str | None = None, labels: str = "", fields: str = "", metadata_only: bool = False
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        limit: int = 500,
     ) -> Iterator[Json]:
-        query = {"limit": 500, "labelSelector": labels, "fieldSelector": fields}
+        query = {"limit": limit, "labelSelector": labels, "fieldSelector": fields}
         accept = _METADATA_ONLY if metadata_only else "application/json"
         while page := self.request("GET", kind.path(namespace), query, Accept=accept):
             page["items"] = page["items"] or []
@@ -183,8 +189,8 @@ def _reason(answer: urllib3.BaseHTTPResponse) -> str:
         return f"{answer.status} {text.strip()[:300]}"
 
 
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    pool = ThreadPoolExecutor(PARALLEL_REQUESTS)
+def in_parallel(function: Callable[[T], R], items: Iterable[T], width: int = PARALLEL_REQUESTS) -> list[R]:
+    pool = ThreadPoolExecutor(width)
     try:
         return list(pool.map(function, items))
     finally:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 from .._base.task import Json
+from . import cached
 from .client import ApiError, Client
 from .kinds import Kind
 
@@ -33,7 +34,10 @@ class Mirror(Generic[T]):
         return iter(self._items.values())
 
     def _list(self) -> dict[str, T]:
-        items = {}
+        items: dict[str, T] = {}
+        if "name_label" in self._where:
+            items, self._version = cached.in_slices(self._client, self._kind, self._where["name_label"], self._reduce)
+            return items
         for page in self._client.pages(self._kind, **self._where):
             items.update({item["metadata"]["uid"]: self._reduce(item) for item in page["items"]})
             self._version = page["metadata"]["resourceVersion"]
@@ -104,6 +108,7 @@ class Watcher:
         self._closed.set()
 
     def view(self, kind: Kind, reduce: Callable[[Json], T], **where: str | bool | None) -> Mirror[T]:
+        """`where` is as for `Client.pages`. A `name_label` in its place has the kind read by `cached.in_slices`."""
         key = (kind, reduce, *sorted(where.items()))
         if key not in self._mirrors:
             self._mirrors[key] = Mirror(self.client, kind, reduce, where)

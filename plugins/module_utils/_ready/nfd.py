@@ -4,19 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._base.task import Json
 from .._install.components import NFD
 from .._install.survey import parse_workload
-from .._inventory.nodes import NODE_NAME, parse_node
-from .._kube.converge import labels_of
+from .._inventory.nodes import parse_node
+from .._kube import cached
 from .._kube.kinds import DAEMON_SET, NFD_INSTANCE, NODE, NODE_FEATURE, OPENSHIFT_NODE_FEATURE, title
 from .._kube.obstacles import Obstacle
 from .._kube.watch import Watcher
 from .workloads import DaemonSets, operator_obstacles
-
-
-def _scanned_node(feature: Json) -> str | None:
-    return labels_of(feature).get(NODE_NAME)
 
 
 def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
@@ -30,7 +25,8 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
     for namespace in {item["metadata"]["namespace"] for item in workers}:
         yield from operator_obstacles(watcher, NFD, namespace)
         kind = watcher.client.first_served(NODE_FEATURE, OPENSHIFT_NODE_FEATURE)
-        scanned = set(watcher.view(kind, _scanned_node, metadata_only=True)) if kind else set()
+        # A worker names its NodeFeature for its node. They are too large to watch, and each changes its node's labels.
+        scanned = set(cached.names(watcher.client, kind)[0]) if kind else set()
         # An unscanned node may hold GPUs, so leaving it out in silence could pass a cluster that has a broken one.
         nodes = [node for node in watcher.view(NODE, parse_node) if node.ready and node.name not in scanned]
         if not kind:

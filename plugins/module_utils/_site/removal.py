@@ -104,10 +104,13 @@ class _Removal:
 
     def holds_nothing(self, namespace: Json) -> bool:
         name = namespace["metadata"]["name"]
-        lists = in_parallel(
-            lambda kind: list(self._client.items(kind, name, metadata_only=True)), self._client.namespaced_kinds()
-        )
-        left = [title(item) for items in lists for item in items if not self._disposable(item)]
+
+        def others(kind: Kind) -> list[str]:
+            # In short pages, since even the metadata of a NodeFeature is large.
+            items = self._client.items(kind, name, metadata_only=True, limit=50)
+            return [title(item) for item in items if not self._disposable(item)]
+
+        left = [item for items in in_parallel(others, self._client.namespaced_kinds()) for item in items]
         if left:
             self.kept.append(f"Namespace {name} stays, since it holds {listing(left, 3)}.")
         return not left

@@ -82,7 +82,7 @@ def enrol(
         if node.name in known_broken:
             continue
         reason = _reason_to_skip(node, bool(settings.nodes), users.get(node.name, ()))
-        if reason := reason or (on_gpus and _withheld(node, device_configs)):
+        if reason := reason or (_withheld(node, device_configs) if on_gpus else None):
             roster.skipped[node.name] = reason
         elif on_gpus and not node.vendors:
             roster.problem([node.name], "no-gpus", "No GPU is known there.", "Leave it out, or run site.yml first.")
