@@ -2,9 +2,9 @@
 
 import argparse
 
-from . import against_peer, at_scale, offline
+from . import against_peer, at_scale, interfaces, offline
 
-BENCHMARKS = {**against_peer.BENCHMARKS, **at_scale.BENCHMARKS, **offline.BENCHMARKS}
+BENCHMARKS = {**against_peer.BENCHMARKS, **at_scale.BENCHMARKS, **interfaces.BENCHMARKS, **offline.BENCHMARKS}
 
 parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")

@@ -5,60 +5,13 @@ import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lab import crds
 from lab.driver import Ansible, running_lab
 
 from .against_peer import lab_with_peer, peer_play
+from .bulk import add_nodes
 from .timing import alone, side_by_side, with_memory
-
-BULK = {"lab/bulk": "true"}
-
-
-def _add_nodes(lab, numbers):
-    """Copies of a real GPU node, with what NFD knows of it and ten running pods. No kubelet is behind them."""
-    node, feature = lab.get("node", "gpu-1"), lab.get("nodefeatures", "-A")["items"][0]
-    namespace = feature["metadata"]["namespace"]
-    operands = [
-        pod
-        for pod in lab.get("pods", "-A", "--field-selector=spec.nodeName=gpu-1")["items"]
-        if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
-    ]
-    plain = {"metadata": {"namespace": "default"}, "spec": {"containers": [{"name": "main", "image": "busybox:1.36"}]}}
-
-    def add(number):
-        name = f"bulk-{number}"
-        labels = {**node["metadata"]["labels"], **BULK, "kubernetes.io/hostname": name}
-        lab.api.request(
-            "POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": node["status"]}
-        )
-        scan = crds.NODE_FEATURE.new(
-            name, {"labels": {"nfd.node.kubernetes.io/node-name": name, **BULK}}, spec=feature["spec"]
-        )
-        lab.api.request("POST", crds.NODE_FEATURE.at("", namespace).rstrip("/"), scan)
-        for index, pod in enumerate([*operands, *[plain] * 10][:10]):
-            metadata = {
-                **pod["metadata"],
-                "name": f"{name}-{index}",
-                "labels": {**pod["metadata"].get("labels", {}), **BULK},
-            }
-            metadata = {
-                key: metadata[key] for key in ("name", "namespace", "labels", "ownerReferences") if key in metadata
-            }
-            path = f"/api/v1/namespaces/{metadata['namespace']}/pods"
-            lab.api.request(
-                "POST", path, {"metadata": metadata, "spec": {**pod["spec"], "nodeName": name, "affinity": None}}
-            )
-            if "status" in pod:
-                lab.api.merge(
-                    f"{path}/{metadata['name']}/status",
-                    {"status": {key: pod["status"][key] for key in ("phase", "conditions", "containerStatuses")}},
-                )
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(add, numbers))
 
 
 def _requests(lab):
@@ -71,6 +24,15 @@ def _requests(lab):
 
 
 def nodes(turns):
+    _grow(turns, (1000, 5000), kernel_options=0)
+
+
+def features(turns):
+    """With NodeFeatures as large as real NFD makes them."""
+    _grow(min(turns, 3), (200,), kernel_options=10_000)
+
+
+def _grow(turns, counts, kernel_options):
     with lab_with_peer("--nodes", 1, "--cards", "MI300X") as lab:
         lab.converge().passed()
         # The controllers would find that the copies have no kubelet, and take them down.
@@ -80,8 +42,8 @@ def nodes(turns):
                 [{"hosts": "localhost", "gather_facts": False, "tasks": [{"gpuready.cluster.cluster_info": {}}]}]
             )
         )
-        for have, count in ((0, 1000), (1000, 5000)):
-            _add_nodes(lab, range(have, count))
+        for have, count in zip((0, *counts), counts):
+            add_nodes(lab, ["gpu-1"], range(have, count), kernel_options)
             side_by_side(
                 f"cluster_info on {count} nodes",
                 min(turns, 3),
@@ -140,4 +102,4 @@ def sweep(turns):
         alone("Refusing 10 billion cases", turns, lambda: lab.play("playbooks/sweep.yml", **huge).failed("the limit"))
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (nodes, agents, sweep)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (nodes, features, agents, sweep)}
