@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import os
 import re
 import socket
@@ -95,5 +96,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    status = main()
+    ctypes.CDLL(None).fflush(None)  # NCCL's log.
     # Without Python's shutdown: a thread of torch that is still freeing the last tensor would abort a healthy rank.
-    os._exit(main())
+    os._exit(status)
