@@ -3,10 +3,11 @@
 import json
 import os
 import socket
+import time
 from pathlib import Path
 
 from . import images
-from .layout import CNI, KUBECONFIG, SCRATCH, hardware, node_address, pod_subnet
+from .layout import CNI, KUBECONFIG, SCRATCH, STATE, hardware, node_address, pod_subnet
 from .shell import run, spawn, until
 
 # A kubelet sets these for the whole machine unless it finds them set, so it is shown private copies.
@@ -28,12 +29,23 @@ def main(name):
     _mounts(name, home)
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     _configure(name, home)
-    spawn(name, "containerd", "--config", "containerd.toml")
+    services = [spawn(name, "containerd", "--config", "containerd.toml")]
     until("containerd", Path("/run/containerd/containerd.sock").exists)
     run("ctr", "--namespace", "k8s.io", "images", "import", images.ARCHIVE)
-    spawn(name, "kubelet", "--config=kubelet.json", f"--kubeconfig={KUBECONFIG}", f"--node-ip={node_address(name)}")
+    kubelet = ["kubelet", "--config=kubelet.json", f"--kubeconfig={KUBECONFIG}", f"--node-ip={node_address(name)}"]
+    _supervise(name, [*services, spawn(name, *kubelet)])
+
+
+def _supervise(name, services):
+    """Reap orphans, and start a service again when it ends, as systemd does on a real node."""
+    running = {service.pid: service for service in services}
     while True:
-        os.wait()
+        if ended := running.pop(os.wait()[0], None):
+            last_words = (STATE / f"{name}.log").read_text(errors="replace")[-20_000:]
+            print(f"{name}: {ended.args[0]} ended, and is started again.\n{last_words}", flush=True)
+            time.sleep(1)
+            service = spawn(name, *ended.args)
+            running[service.pid] = service
 
 
 def _mounts(name, home):
