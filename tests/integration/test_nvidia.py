@@ -124,6 +124,19 @@ def test_settings_taken_out_of_the_variables_are_taken_out_of_the_cluster(lab):
     assert lab.names("network-attachment-definitions") == []
 
 
+def test_a_node_that_is_down_is_listed_and_not_awaited(lab):
+    labels = {**lab.get("node", "gpu-1")["metadata"]["labels"], "kubernetes.io/hostname": "down", "lab/bulk": "true"}
+    lab.api.request("POST", "/api/v1/nodes", {"metadata": {"name": "down", "labels": labels}})
+    try:
+        policies = "clusterpolicies,nicclusterpolicies"
+        until("the policies", lambda: {item["status"]["state"] for item in lab.get(policies)["items"]} == {"notReady"})
+        result = lab.module("readiness_info", {"timeout": 20})
+        assert (result["findings"], result.get("not_ready")) == ([], ["down"])
+    finally:
+        lab.kubectl("delete", "node", "down")
+        lab.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=down", "--force", "--wait=false")
+
+
 def test_a_support_bundle_holds_the_policy_and_no_token(lab):
     lab.play("playbooks/support.yml").passed()
     files = [path for path in lab.reports.glob("support-*/**/*") if path.is_file()]

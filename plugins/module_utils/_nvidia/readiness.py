@@ -24,7 +24,8 @@ _READ_LOG = "Read the NVIDIA GPU operator's log."
 
 
 def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
-    nodes = [node for node in read_nodes(watcher) if node.ready and node.has(NVIDIA) and not opted_out(node)]
+    every = [node for node in read_nodes(watcher) if node.has(NVIDIA) and not opted_out(node)]
+    nodes = [node for node in every if node.ready]
     policies = watcher.objects(CLUSTER_POLICY) if nodes else ()
     policy = min(policies, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
     if not policy:
@@ -47,7 +48,8 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
             fix = "The node has no NVIDIA runtime of its own. Set nvidia_gpu_toolkit_enabled: true."
             obstacle = replace(obstacle, fix=fix, patience=30)
         yield from filter(None, [obstacle])
-    if dig(policy, "status", "state") != "ready":
+    # A node that is down keeps the policy from ever being ready.
+    if dig(policy, "status", "state") != "ready" and len(nodes) == len(every):
         evidence = f"{title(policy)} is not ready. {condition(policy, 'Error').get('message', '')}"
         yield Obstacle(None, "rollout", evidence, _READ_LOG, behind_nodes=True)
 

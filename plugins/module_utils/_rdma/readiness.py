@@ -15,12 +15,14 @@ from .._kube.kinds import DAEMON_SET, DEPLOYMENT, HOST_DEVICE_NETWORK, MACVLAN_N
 from .._kube.obstacles import Obstacle
 from .._kube.watch import Watcher
 from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
+from .objects import ADAPTER_LABEL
 
 _READ_LOG = "Read the Network Operator's log."
 
 
 def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
-    nodes = [node for node in read_nodes(watcher) if node.ready and node.vendors and node.adapters]
+    every = read_nodes(watcher)
+    nodes = [node for node in every if node.ready and node.vendors and node.adapters]
     if efa := [node for node in nodes if any(map(is_efa, node.adapters))]:
         plugins = [item for item in watcher.objects(DAEMON_SET) if parse_workload(item).belongs_to(EFA_PLUGIN)]
         if plugins:
@@ -34,7 +36,10 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         else:
             yield from _on_nodes(DaemonSets(watcher, daemon_sets), nodes)
         networks = (item for kind in (HOST_DEVICE_NETWORK, MACVLAN_NETWORK) for item in watcher.objects(kind))
-        yield from filter(None, map(_state, (policy, *filter(is_ours, networks))))
+        # A node that is down keeps the policy from ever being ready.
+        held_up = daemon_sets and any(ADAPTER_LABEL in node.labels and not node.ready for node in every)
+        awaited = [] if held_up and dig(policy, "status", "state") == "notReady" else [policy]
+        yield from filter(None, map(_state, (*awaited, *filter(is_ours, networks))))
 
 
 def _state(item: Json) -> Obstacle | None:
