@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from . import images
-from .layout import CNI, KUBECONFIG, SCRATCH, STATE, hardware, node_address, pod_subnet
+from .layout import CNI, KUBECONFIG, LAST_LOG, SCRATCH, STATE, hardware, node_address, pod_subnet
 from .shell import run, spawn, until
 
 # A kubelet sets these for the whole machine unless it finds them set, so it is shown private copies.
@@ -42,7 +42,8 @@ def _supervise(name, services):
     while True:
         if ended := running.pop(os.wait()[0], None):
             last_words = (STATE / f"{name}.log").read_text(errors="replace")[-20_000:]
-            print(f"{name}: {ended.args[0]} ended, and is started again.\n{last_words}", flush=True)
+            with LAST_LOG.open("a") as log:
+                print(f"{name}: {ended.args[0]} ended, and is started again.\n{last_words}", file=log)
             time.sleep(1)
             service = spawn(name, *ended.args)
             running[service.pid] = service
