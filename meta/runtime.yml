@@ -11,6 +11,8 @@ action_groups:
     - log_info
     - nfd
     - nvidia_gpu
+    - plan_info
+    - preflight
     - rdma_network
     - readiness_info
     - removal

@@ -1,8 +1,15 @@
 ---
 - name: Explain a failed job's logs
-  hosts: "{{ gpuready_hosts | default('localhost', true) }}"
+  hosts: "{{ query('gpuready.cluster.play_hosts') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      gpuready.cluster.preflight:
+        acts_on: "{{ 'kubernetes' if diagnose_job | default('') or diagnose_selector | default('') else 'local' }}"
+        playbook_tags: []
+      register: __diagnose_preflight
+      tags: [always]
+
     - name: Read the logs
       gpuready.cluster.log_info:
         files: "{{ diagnose_files | default(omit) }}"
@@ -15,6 +22,7 @@
       ansible.builtin.set_stats:
         data:
           diagnosis:
+            cluster: "{{ __diagnose_preflight.cluster }}"
             findings: "{{ __diagnose_result.findings }}"
             hints: "{{ __diagnose_result.hints }}"
             transports: "{{ __diagnose_result.transports }}"

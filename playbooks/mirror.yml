@@ -1,8 +1,13 @@
 ---
 - name: List the charts and images to mirror
-  hosts: "{{ gpuready_hosts | default('localhost', true) }}"
+  hosts: "{{ query('gpuready.cluster.play_hosts') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      gpuready.cluster.preflight:
+        playbook_tags: []
+      tags: [always]
+
     - name: Render the charts
       gpuready.cluster.mirror_info:
       register: __gpuready_mirror

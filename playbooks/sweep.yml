@@ -1,11 +1,13 @@
 ---
 - name: Run a benchmark sweep on Slurm
-  hosts: "{{ gpuready_hosts | default('localhost', true) }}"
+  hosts: "{{ query('gpuready.cluster.play_hosts') }}"
   gather_facts: false
   tasks:
     - name: Check the variables
       gpuready.cluster.preflight:
         roles: [slurm_sweep]
+        acts_on: slurm
+        playbook_tags: [slurm_sweep]
       tags: [always]
 
     - name: The sweep

@@ -1,7 +1,14 @@
 ---
 - name: Remove what this collection installed
-  hosts: "{{ gpuready_hosts | default('localhost', true) }}"
+  hosts: "{{ query('gpuready.cluster.play_hosts') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      gpuready.cluster.preflight:
+        acts_on: kubernetes
+        strict: true
+        playbook_tags: []
+      tags: [always]
+
     - name: Remove what is ours
       gpuready.cluster.removal:

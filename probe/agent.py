@@ -6,28 +6,29 @@ It ends at the end of its input and when the controller falls silent, so that th
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
+import resource
 import select
 import signal
 import socket
 import sys
 import time
-from typing import Any
 
 import wire
-from children import Job, Work
+from children import RankWork, RunningJob
+from contracts import Message
 
-Json = dict[str, Any]
 _REAP_SECONDS = 10
 
 
 class Agent:
-    def __init__(self, name: str, work: Work, patience: float) -> None:
+    def __init__(self, name: str, work: RankWork, patience: float) -> None:
         self._name, self._work = name, work
         self._deadline = time.monotonic() + patience
         self._decoder = wire.Decoder()
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, RunningJob] = {}
         self._listeners: list[socket.socket] = []
 
     def serve(self) -> None:
@@ -43,7 +44,7 @@ class Agent:
             for number, job in self._jobs.items():
                 if not job.reported and time.monotonic() >= job.deadline:
                     job.reported = True
-                    self._say({"op": "result", "job": number, "ranks": job.results()})
+                    self._say({"op": "result", "number": number, "ranks": job.results(self._name)})
 
     def _listen(self) -> bool:
         data = os.read(0, 1 << 16)
@@ -55,7 +56,7 @@ class Agent:
                 self._obey(message)
         return bool(data)
 
-    def _obey(self, message: Json) -> None:
+    def _obey(self, message: Message) -> None:
         if message["op"] == "ping":
             self._say({"op": "pong"})
         elif message["op"] == "listen":
@@ -63,9 +64,9 @@ class Agent:
             self._listeners = [_listener() for __ in range(message["count"])]
             self._say({"op": "ports", "ports": [listener.getsockname()[1] for listener in self._listeners]})
         elif message["op"] == "run":
-            self._jobs[message["job"]] = Job(self._work, message, self._listeners)
-        elif message["op"] == "hurry" and message["job"] in self._jobs:
-            self._jobs[message["job"]].hurry()
+            self._jobs[message["number"]] = RunningJob(self._work, message["job"], self._listeners)
+        elif message["op"] == "hurry" and message["number"] in self._jobs:
+            self._jobs[message["number"]].hurry()
         elif message["op"] == "clear":
             self.clear()
 
@@ -78,7 +79,7 @@ class Agent:
         for child in children:
             child.reap(deadline)
 
-    def _say(self, message: Json) -> None:
+    def _say(self, message: Message) -> None:
         # One write for each line, so that srun never splits one.
         for line in wire.encode(self._name, message).splitlines(keepends=True):
             os.write(1, line)
@@ -96,6 +97,10 @@ def main(name: str, patience: str) -> None:
     # These two save a quarter of the start-up, and nothing here lives long enough to need either.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     gc.disable()
+    # Rank 0 takes a descriptor for each rank, and the usual soft limit is 1,024.
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     import rank
 
     agent = Agent(name, rank.work, float(patience))

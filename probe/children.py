@@ -12,21 +12,31 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
 
-Json = dict[str, Any]
-Work = Callable[[Json, int, int, "int | None", Callable[[Json], None]], Json]
+from contracts import Job, Progress, RankResult, Stage
+
+Report = Callable[[Progress], None]
+# It is given the job, the GPU, the rank, any socket for rank 0 to listen on, and the way to report.
+RankWork = Callable[[Job, int, int, "int | None", Report], Progress]
 # Making a GPU context and loading libraries can be slow on a healthy node.
-_SLOW_STAGES = ("start", "compute", "import")
+_SLOW_STAGES: tuple[Stage, ...] = ("start", "compute", "import")
 _SLOW_SECONDS = 180
 _TELLING = re.compile(r" via \S+/|NET/\S+ ?: Using|Selected [Pp]rovider|WARN|GPU Direct RDMA Disabled")
 _VARYING = re.compile(r".*(?= via )|\d+")
 _SET_PARENT_DEATH_SIGNAL = 1
+_UNBUFFERED = 2  # _IONBF
+
+
+def unbuffer_c_output() -> None:
+    """NCCL never flushes its log, so a rank that fails, aborts or hangs would lose the lines that say why."""
+    libc = ctypes.CDLL(None)
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, 0)
 
 
 class Child:
-    def __init__(self, work: Work, job: Json, gpu: int, rank: int, listener: socket.socket | None) -> None:
-        self.state: Json = {"gpu": gpu, "stage": "start", "status": "running"}
+    def __init__(self, work: RankWork, job: Job, gpu: int, rank: int, listener: socket.socket | None) -> None:
+        self._gpu = gpu
+        self.state: Progress = {"stage": "start", "status": "running"}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._unread = b""
         self._pipe, writer = os.pipe()
@@ -38,8 +48,8 @@ class Child:
                 os._exit(0)
         os.close(writer)
 
-    def _run(self, writer: int, work: Callable[[Callable[[Json], None]], Json]) -> None:
-        def report(update: Json) -> None:
+    def _run(self, writer: int, work: Callable[[Report], Progress]) -> None:
+        def report(update: Progress) -> None:
             with open(writer, "w", closefd=False) as pipe:
                 print(json.dumps(update), file=pipe)
 
@@ -48,10 +58,9 @@ class Child:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for stream in (1, 2):
             os.dup2(self._log.fileno(), stream)
+        unbuffer_c_output()
         try:
-            result = work(report)
-            ctypes.CDLL(None).fflush(None)
-            report({**result, "status": "done"})
+            report({**work(report), "status": "done"})
         except Exception as error:
             os.write(2, traceback.format_exc().encode())
             report({"status": "error", "error": f"{type(error).__name__}: {error}"[:600]})
@@ -74,16 +83,16 @@ class Child:
         if not data:
             ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
             how = "exited with" if ended and ended.si_code == os.CLD_EXITED else "was killed by signal"
-            self.state.update(status="error", error=f"The process {how} {ended and ended.si_status}.")
+            self.state.update({"status": "error", "error": f"The process {how} {ended and ended.si_status}."})
 
-    def result(self, with_tail: bool) -> Json:
+    def result(self, node: str, with_tail: bool) -> RankResult:
         """The state, and of the log the lines that show the transport or a warning, each shape once."""
         size = os.fstat(self._log.fileno()).st_size
         text = os.pread(self._log.fileno(), 16 << 20, max(0, size - (16 << 20))).decode(errors="replace")
         lines = text.splitlines()
         telling = {_VARYING.sub("", line): line for line in lines if _TELLING.search(line)}
         kept = dict.fromkeys([*list(telling.values())[-40:], *(lines[-20:] if with_tail else [])])
-        return {**self.state, "log": [line[:500] for line in kept]}
+        return {**self.state, "node": node, "gpu": self._gpu, "log": [line[:500] for line in kept]}
 
     def kill(self) -> None:
         os.kill(self._pid, signal.SIGKILL)
@@ -96,10 +105,10 @@ class Child:
         self._log.close()
 
 
-class Job:
-    def __init__(self, work: Work, job: Json, listeners: list[socket.socket]) -> None:
+class RunningJob:
+    def __init__(self, work: RankWork, job: Job, listeners: list[socket.socket]) -> None:
         self.children = [
-            Child(work, job, gpu, rank, listeners[gpu] if rank == 0 and "store" in job else None)
+            Child(work, job, gpu, rank, listeners[gpu] if rank == 0 and job["meeting"] else None)
             for gpu, rank in job["ranks"]
         ]
         self.reported = False
@@ -121,6 +130,6 @@ class Job:
         allowance = max(self._timeout, _SLOW_SECONDS) if set(stages) & set(_SLOW_STAGES) else self._timeout
         return min(self._heard + allowance, self._cut_off) if stages else 0
 
-    def results(self) -> list[Json]:
+    def results(self, node: str) -> list[RankResult]:
         failed = any(child.state["status"] != "done" for child in self.children)
-        return [child.result(with_tail=failed or "facts" in child.state) for child in self.children]
+        return [child.result(node, with_tail=failed or "facts" in child.state) for child in self.children]

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
+from contracts import Row, Stage
 from torch import Tensor
 
-Stage = Callable[[str], None]
+Enter = Callable[[Stage], None]
 _BLOCKS = 5
 _CHUNK = 1 << 24
 
@@ -113,24 +114,25 @@ def slowest(seconds: float, device: torch.device) -> float:
 
 
 def sweep(
-    name: str, sizes: Sequence[int], timing: Timing, device: torch.device, stage: Stage, largest_only: bool = False
-) -> Iterator[dict[str, Any]]:
+    name: str, sizes: Sequence[int], timing: Timing, device: torch.device, enter: Enter, largest_only: bool = False
+) -> Iterator[Row]:
     """For each size, the wrong elements and the seconds per call in each of five blocks."""
     for size, following in zip(sizes, [*sizes[1:], None]):
-        stage("large")
+        enter("large")
         collective = Collective(name, size, device)
         wrong = collective.count_wrong()
         warm = []
         for __ in range(timing.warm_up):
-            stage("timing")
+            enter("timing")
             warm.append(timed(collective.call, 1, device))
         one_call = slowest(min(warm), device)
         last = following is None or one_call * following / size > timing.longest_call
         seconds = []
-        for __ in range(_BLOCKS if last or not largest_only else 0):
-            stage("timing")
+        if last or not largest_only:
             count = min(timing.iterations // _BLOCKS, int(timing.longest_call / max(one_call, 1e-9)))
-            seconds.append(timed(collective.call, max(count, 1), device))
+            for __ in range(_BLOCKS):
+                enter("timing")
+                seconds.append(timed(collective.call, max(count, 1), device))
         yield {"collective": name, "bytes": collective.bytes, "wrong": wrong, "seconds": seconds}
         del collective
         if device.type == "cuda":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import ctypes
 import os
 import re
 import socket
@@ -12,11 +11,13 @@ import sys
 import time
 from datetime import timedelta
 
+import figures
 import rank as worker
 import torch
 import torch.distributed as dist
-import training
+from children import unbuffer_c_output
 from collectives import slowest
+from contracts import Exercise
 from method import COLLECTIVES, METHODS, bandwidths, sweep_sizes
 
 
@@ -62,14 +63,14 @@ def main() -> int:
     meeting = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
     say(f"host {socket.gethostname()}, torch {torch.__version__}, backend {backend}, meeting at {meeting}")
     device = choose_device(backend)
-    compute = training.matmul(device)
+    compute = figures.examine(device)
     dist.init_process_group(backend, timeout=timedelta(seconds=options.timeout_sec))
     first, world = dist.get_rank() == 0, dist.get_world_size()
     say(f"joined {world} ranks on {device}")
 
     free = -slowest(-compute["free_memory"], device) if "free_memory" in compute else None
-    job = {
-        "collectives": dict.fromkeys(["all_reduce", *options.collective]),
+    job: Exercise = {
+        "collectives": list(dict.fromkeys(["all_reduce", *options.collective])),
         "sizes": sweep_sizes(backend, options.max_bytes, free),
         "timing": METHODS[backend].timing(options.timeout_sec),
         "largest_only": False,
@@ -96,7 +97,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    unbuffer_c_output()
     status = main()
-    ctypes.CDLL(None).fflush(None)  # NCCL's log.
     # Without Python's shutdown: a thread of torch that is still freeing the last tensor would abort a healthy rank.
     os._exit(status)

@@ -13,9 +13,9 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from contracts import Card, Interface, Machine, RdmaPort
+
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 _SMI_FIELDS = "pci.bus_id,driver_version,ecc.errors.uncorrected.volatile.total,pcie.link.width.current"
 
@@ -32,7 +32,7 @@ def _number(text: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def describe(root: Path = Path("/")) -> Json:
+def describe(root: Path = Path("/")) -> Machine:
     cpu = re.search(r"^model name\s*: (.*)", _read(root / "proc/cpuinfo"), re.MULTILINE)
     memlock = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     capabilities = re.search(r"CapEff:\s*(\w+)", _read(root / "proc/self/status"))
@@ -42,10 +42,10 @@ def describe(root: Path = Path("/")) -> Json:
         "python": platform.python_version(),
         "kernel": platform.release(),
         "cpu": cpu[1] if cpu else platform.machine(),
+        "cpus": len(os.sched_getaffinity(0)),
         "driver": next((card["driver"] for card in cards), None),
         "cards": cards,
-        "gpu_processes": len(_nvidia_smi("--query-compute-apps=pid").split())
-        + len(list(root.glob("sys/class/kfd/kfd/proc/*"))),
+        "gpu_processes": len(_nvidia_smi("--query-compute-apps=pid").split()) + amd_processes(root),
         "shm_bytes": shutil.disk_usage(root / "dev/shm").total if (root / "dev/shm").is_dir() else 0,
         "memlock_bytes": None if may_lock else memlock,
         "settings": {key: value for key, value in sorted(os.environ.items()) if re.match("[NR]CCL_", key)},
@@ -65,7 +65,7 @@ def _nvidia_smi(query: str) -> str:
     return "" if done.returncode else done.stdout
 
 
-def nvidia_cards(table: str) -> list[Json]:
+def nvidia_cards(table: str) -> list[Card]:
     rows = [[cell.strip() for cell in line.split(",")] for line in table.splitlines() if line.count(",") == 3]
     return [
         {"bus": bus, "driver": driver, "uncorrected_errors": _number(errors), "pcie_width": _number(width)}
@@ -73,14 +73,14 @@ def nvidia_cards(table: str) -> list[Json]:
     ]
 
 
-def amd_cards(root: Path) -> list[Json]:
+def amd_cards(root: Path) -> list[Card]:
     """/sys shows every card of the machine, and /dev those that are ours."""
     devices = [root / "sys/class/drm" / node.name / "device" for node in sorted(root.glob("dev/dri/renderD*"))]
     cards = []
     for device in devices:
         if _read(device / "vendor") == "0x1002":
             counts = [n for file in device.glob("ras/*_err_count") for n in re.findall(r"ue: (\d+)", _read(file))]
-            card = {
+            card: Card = {
                 "bus": device.resolve().name,
                 "driver": _read(root / "sys/module/amdgpu/version") or platform.release(),
                 "uncorrected_errors": sum(map(int, counts)) if counts else None,
@@ -90,9 +90,17 @@ def amd_cards(root: Path) -> list[Json]:
     return cards
 
 
-def interfaces(root: Path = Path("/")) -> dict[str, Json]:
+def amd_processes(root: Path) -> int:
+    """Those that have a queue or memory on a GPU. A monitoring daemon opens the driver too, and has neither."""
+    return sum(
+        any(process.glob("queues/*")) or any(_number(_read(file)) for file in process.glob("vram_*"))
+        for process in root.glob("sys/class/kfd/kfd/proc/*")
+    )
+
+
+def interfaces(root: Path = Path("/")) -> dict[str, Interface]:
     """The interfaces that have an IPv4 address, without loopback."""
-    found = {}
+    found: dict[str, Interface] = {}
     with socket.socket() as handle:
         for __, name in socket.if_nameindex():
             try:
@@ -101,7 +109,7 @@ def interfaces(root: Path = Path("/")) -> dict[str, Json]:
                 continue
             if name != "lo":
                 mtu = _number(_read(root / "sys/class/net" / name / "mtu"))
-                found[name] = {"address": socket.inet_ntoa(answer[20:24]), "mtu": mtu and int(mtu)}
+                found[name] = {"address": socket.inet_ntoa(answer[20:24]), "mtu": int(mtu) if mtu else None}
     return found
 
 
@@ -113,20 +121,20 @@ def interface_towards(host: str) -> str | None:
             own = handle.getsockname()[0]
     except OSError:
         return None
-    return (
-        "lo"
-        if own.startswith("127.")
-        else next((name for name, item in interfaces().items() if item["address"] == own), None)
-    )
+    if own.startswith("127."):
+        return "lo"
+    return next((name for name, item in interfaces().items() if item["address"] == own), None)
 
 
-def rdma_ports(root: Path) -> list[Json]:
+def rdma_ports(root: Path) -> list[RdmaPort]:
     ports = []
     for port in sorted(root.glob("sys/class/infiniband/*/ports/*")):
         gids = [entry.name for entry in (port / "gids").glob("*") if _read(entry).strip("0:")]
-        description = {
+        verbs = (port.parent.parent / "device/infiniband_verbs").glob("*")
+        description: RdmaPort = {
             "name": f"{port.parent.parent.name}:{port.name}",
             "active": _read(port / "state").endswith(": ACTIVE"),
+            "usable": any((root / "dev/infiniband" / device.name).exists() for device in verbs),
             "gbit": _number(_read(port / "rate")),
             "link_layer": _read(port / "link_layer"),
             "gids": {index: _read(port / "gid_attrs/types" / index) for index in sorted(gids, key=int)[:16]},

@@ -4,40 +4,48 @@ from __future__ import annotations
 
 import importlib
 import statistics
-from typing import Any
 
 import torch
 import torch.distributed as dist
-from collectives import Stage, slowest, timed
+from collectives import Enter, slowest, timed
 
 
-def matmul(device: torch.device) -> dict[str, Any]:
-    """Check a product exactly, then time it."""
-    on_gpu = device.type == "cuda"
-    side, kind = (4096, torch.float16) if on_gpu else (64, torch.float32)
-    random = torch.Generator().manual_seed(0)
-    # With entries of -1, 0 and 1, every partial sum is a whole number that float16 holds.
-    left, right = (torch.randint(-1, 2, (side, side), generator=random).double() for __ in range(2))
-    a, b = left.to(device, kind), right.to(device, kind)
-    product = a @ b
-    result: dict[str, Any] = {}
-    if on_gpu:
-        timed(lambda: torch.mm(a, b, out=product), 5, device)
-        count = max(1, int(0.2 / timed(lambda: torch.mm(a, b, out=product), 5, device)))
-        seconds = statistics.median(timed(lambda: torch.mm(a, b, out=product), count, device) for __ in range(5))
-        result = {"tflops": 2 * side**3 / seconds / 1e12, "free_memory": torch.cuda.mem_get_info(device)[0]}
-    # Freivalds' check, on the CPU: a wrong element changes its row's weighted sum.
-    weights = torch.randint(1, 1 << 16, (side,), generator=random).double()
-    return {**result, "wrong": int((product.cpu().double() @ weights != left @ (right @ weights)).sum())}
+class Product:
+    """A matrix product that can be repeated, and checked exactly."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._side, kind = (4096, torch.float16) if device.type == "cuda" else (64, torch.float32)
+        self._random = torch.Generator().manual_seed(0)
+        # With entries of -1, 0 and 1, every partial sum is a whole number that float16 holds.
+        self._left, self._right = (
+            torch.randint(-1, 2, (self._side, self._side), generator=self._random).double() for __ in range(2)
+        )
+        self._factors = self._left.to(device, kind), self._right.to(device, kind)
+        self._result = torch.mm(*self._factors)
+
+    def tflops(self) -> float:
+        def repeat() -> None:
+            torch.mm(*self._factors, out=self._result)
+
+        timed(repeat, 5, self._device)
+        count = max(1, int(0.2 / timed(repeat, 5, self._device)))
+        seconds = statistics.median(timed(repeat, count, self._device) for __ in range(5))
+        return 2 * self._side**3 / seconds / 1e12
+
+    def count_wrong(self) -> int:
+        """Freivalds' check of the last product, on the CPU: a wrong element changes its row's weighted sum."""
+        weights = torch.randint(1, 1 << 16, (self._side,), generator=self._random).double()
+        return int((self._result.cpu().double() @ weights != self._left @ (self._right @ weights)).sum())
 
 
-def ddp_step(device: torch.device, stage: Stage) -> int:
+def ddp_step(device: torch.device, enter: Enter) -> int:
     """One optimiser step. Return how many weights are not what the mean of all ranks' gradients gives."""
     # DistributedDataParallel imports this, which takes seconds that are no sign of a hang.
-    stage("import")
+    enter("import")
     importlib.import_module("torch._dynamo")
     slowest(0, device)
-    stage("ddp")
+    enter("ddp")
     rank, world = dist.get_rank(), dist.get_world_size()
     layer = torch.nn.Linear(256, 256, bias=False, device=device)
     torch.nn.init.constant_(layer.weight, 1 + rank)  # Wrapping must replace this with rank 0's.

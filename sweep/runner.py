@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from files import write_atomically
+from records import DECODER, JobPlan, PlannedCase, Record, drop_deep_result, is_done
 
-Json = dict[str, Any]
 _HERE = Path(__file__).parent
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|MemoryError|RESOURCE_EXHAUSTED|bad_alloc|can't allocate memory|oom[-_]kill",
@@ -43,20 +43,36 @@ def tail(path: Path, size: int = _TAIL) -> str:
 
 def last_json(text: str) -> Any:
     """The whole text, or else the last object in it that starts a line."""
-    decoder = json.JSONDecoder(parse_constant=lambda _: None)
     starts = [found.start() for found in re.finditer(r"^[{\[]", text, re.MULTILINE)]
     for start in reversed(starts[-50:]):
         try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
+            value, end = DECODER.raw_decode(text, start)
+        except ValueError:
             continue
         if not text[end:].partition("\n")[0].strip():
             return value
     return None
 
 
+def read_result(path: Path, whole_file: bool) -> Record:
+    """A program's JSON, from a file of its own or from the end of its output."""
+    cut = path.is_file() and path.stat().st_size > _LARGEST_RESULT
+    text = tail(path, _LARGEST_RESULT)
+    if cut:
+        # The end of a longer line or file could pass for a result by itself.
+        text = "" if whole_file else text.partition("\n")[2]
+    try:
+        record: Record = {"result": last_json(text)}
+    except RecursionError:
+        return {"result": None, "result_error": "The result is nested too deep to read."}
+    if cut and record["result"] is None:
+        record["result_error"] = f"The last 64 KiB of {path.name}, which is the limit for a result, hold no whole JSON."
+    drop_deep_result(record)
+    return record
+
+
 class Runner:
-    def __init__(self, plan: Json) -> None:
+    def __init__(self, plan: JobPlan) -> None:
         self._plan, self._job = plan, os.environ["SLURM_JOB_ID"]
         self._cases = Path(plan["folder"], "cases")
         self._steps = 0
@@ -77,7 +93,7 @@ class Runner:
         end, finished, found = time.monotonic() + seconds, 0, None
         try:
             for case in self._plan["cases"]:
-                if self._record_of(case["id"]):
+                if is_done(case, self._record_of(case["id"])):
                     continue
                 # A case that might not fit is left for the next job, unless none would ever run.
                 if finished and time.monotonic() + self._plan["case_timeout"] + 10 > end:
@@ -90,11 +106,11 @@ class Runner:
             go_on = finished > 0 and time.monotonic() > end - 60
         write_atomically(Path(self._plan["outcome"]), json.dumps({"job": self._job, "go_on": go_on}))
 
-    def _record_of(self, name: str | None) -> Json:
+    def _record_of(self, name: str | None) -> Record:
         path = self._cases / str(name) / "record.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
 
-    def _prepare(self) -> Json:
+    def _prepare(self) -> Record:
         """Probe the allocation if asked to, and find out what it really has."""
         folder = Path(self._plan["folder"], "jobs", f"{self._job}-{int(time.time())}")
         if self._plan["probe"]:
@@ -109,25 +125,31 @@ class Runner:
         versions["slurm"] = subprocess.check_output(["srun", "--version"], text=True).split()[-1]
         return {"gpu_models": sorted({model for item in facts for model in item.get("gpus", [])}), "versions": versions}
 
-    def _settle(self, case: Json, found: Json) -> None:
+    def _settle(self, case: PlannedCase, found: Record) -> None:
         home = self._cases / case["id"]
-        record = {"params": case["params"], "argv": case["argv"], "job_id": self._job, "nodes": self._nodes, **found}
+        record: Record = {
+            "params": case["params"],
+            "argv": case["argv"],
+            "job_id": self._job,
+            "nodes": self._nodes,
+            **found,
+        }
         home.mkdir(exist_ok=True)
         if self._record_of(case["smaller"]).get("state") == "oom":
-            record.update(state="oom", skipped=True)
+            record.update({"state": "oom", "skipped": True})
         else:
             attempt = home / f"attempt-{len(list(home.glob('attempt-*'))) + 1}"
             record.update(self._attempt(case, attempt))
             write_atomically(attempt / "record.json", json.dumps(record))
         write_atomically(home / "record.json", json.dumps(record))
 
-    def _attempt(self, case: Json, folder: Path) -> Json:
+    def _attempt(self, case: PlannedCase, folder: Path) -> Record:
         plan, started = self._plan, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         profiling = {"profiler": plan["profiler"], "profiler_args": plan["profiler_args"]}
         code, seconds = self._step(
             folder, {"argv": case["argv"], "env": case["env"], **profiling}, plan["case_timeout"]
         )
-        record: Json = {
+        record: Record = {
             "state": "ok",
             "exit_code": code,
             "started": started,
@@ -140,15 +162,17 @@ class Runner:
                 raise Interrupted
             errors = [tail(path) for path in (*sorted(folder.glob("rank-*.err")), folder / "srun.log")]
             memory = code == _SRUN_OUT_OF_MEMORY or any(_OUT_OF_MEMORY.search(text[-4000:]) for text in errors)
-            record["state"] = "timeout" if code is None else "oom" if memory else "failed"
+            record["state"] = "oom" if memory else "failed"
+            if code is None:
+                record["state"] = "timeout"
             own = (
                 line for text in errors for line in reversed(text.splitlines()) if line and not _AFTERMATH.search(line)
             )
             record["error"] = next(own, "")[:300]
-        record["result"] = last_json(tail(folder / (plan["result_file"] or "rank-0.out"), _LARGEST_RESULT))
+        record.update(read_result(folder / (plan["result_file"] or "rank-0.out"), whole_file=bool(plan["result_file"])))
         return record
 
-    def _step(self, folder: Path, task: Json, timeout: float) -> tuple[int | None, float]:
+    def _step(self, folder: Path, task: dict[str, object], timeout: float) -> tuple[int | None, float]:
         """Run one task on every rank. Return the exit code, or None if it had to be ended, and the seconds."""
         plan = self._plan
         self._steps += 1
@@ -157,7 +181,10 @@ class Runner:
             "MASTER_ADDR": self._nodes[0],
             "MASTER_PORT": str(20000 + (int(self._job) * 64 + self._steps) % 10000),
         }
-        (folder / "task.json").write_text(json.dumps({**task, "meeting": meeting, "workdir": plan["workdir"]}))
+        # It holds the user's variables.
+        write_atomically(
+            folder / "task.json", json.dumps({**task, "meeting": meeting, "workdir": plan["workdir"]}), private=True
+        )
         # The command goes by file: srun would read a lone colon in it as the start of another job.
         argv = [
             *("srun", *plan["srun"], "--kill-on-bad-exit=1", "--input=none"),

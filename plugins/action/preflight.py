@@ -1,56 +1,55 @@
 from __future__ import annotations
 
-import gc
-from pathlib import Path
-
-from ansible import context
-
-from ..module_utils._base.task import Error, Json
-from ..module_utils._base.text import did_you_mean, nearest
+from ..module_utils._base.task import Error, Params, Result
+from ..module_utils._base.text import did_you_mean, listing, words
 from ..module_utils._inventory.cards import parse_vendors
 from ..modules import preflight
-from ..plugin_utils import _roles
-from ..plugin_utils._arguments import validate
-from ..plugin_utils._probe_files import ProbeFiles
+from ..plugin_utils import _names, _roles
+from ..plugin_utils._arguments import role_options, validate
 from ..plugin_utils._runner import Runner
-
-# Ansible imports this in its main process and forks a worker for each task. Keeping all that is loaded by now out of
-# garbage collection spares each worker copying those pages, and the main process walking them at exit.
-gc.freeze()
+from ..plugin_utils._tags import Tags
 
 
 class ActionModule(Runner):
     module = preflight
     _supports_async = False
 
-    def perform(self, args: Json) -> Json:
-        roles = validate(preflight, args)[0]["roles"]
-        for role in set(roles) - set(_roles.MODULES):
-            raise Error(f"There is no role {role}.{did_you_mean(role, _roles.MODULES)}")
-        self._refuse_misspellings()
-        checked = {role: _roles.checked(role, self.variables, self.find_file) for role in roles}
-        if "ddp_probe" in checked and not self._task.check_mode and _probe_will_run():
-            ProbeFiles(Path(checked["ddp_probe"]["report_dir"])).retire()
+    def needs_cluster(self, args: Params) -> bool:
+        return args.get("acts_on") == "kubernetes"
+
+    def perform(self, args: Params) -> Result:
+        # A bad ddp_probe_launcher is also a bad `acts_on`, and the role has the clearer message for it.
+        params, __ = validate(preflight, {name: value for name, value in args.items() if name != "acts_on"})
+        for role in params["roles"]:
+            if role not in _roles.MODULES:
+                raise Error(f"There is no role {role}.{did_you_mean(role, _roles.MODULES)}")
+        prefixes = [f"{name}_" for name in ("gpuready", "diagnose", *_roles.MODULES)]
+        for warning in _names.check(self.variables.raw, _roles.variables(), prefixes, params["strict"]):
+            self.warn(warning)
+        if params["playbook_tags"] is not None:
+            Tags(self.variables, self._task.tags).require_work(params["playbook_tags"])
+        if params["playbook_tags"]:
+            self._refuse_shared_reports()
+        for role in params["roles"]:
+            _roles.checked(role, self.variables, self.find_file)
         named = self.variables.get("gpuready_vendors", [])
-        vendors = parse_vendors([named] if isinstance(named, str) else named) if named else []
-        return {"changed": False, "vendors": vendors, "given": {role: self._given(role) for role in roles}}
+        named = words([named] if isinstance(named, str) else named)
+
+        result = super().perform(args) if "acts_on" in args else {"changed": False, "cluster": None}
+        if result.get("cluster"):
+            self.say(f"  Cluster: {result['cluster']}")
+        given = {role: self._given(role) for role in params["roles"]}
+        return {**result, "vendors": parse_vendors(named) if named else [], "given": given}
 
     def _given(self, role: str) -> list[str]:
-        options = (name for name in _roles.options(_roles.MODULES[role]) if name != "wait")
+        options = (name for name in role_options(_roles.MODULES[role]) if name != "wait")
         return [name for name in options if self.variables.get(f"{role}_{name}") not in (None, [], {})]
 
-    def _refuse_misspellings(self) -> None:
-        known = _roles.variables()
-        for name in self.variables.raw.keys() - set(known):
-            prefix = next(
-                (f"{role}_" for role in ("gpuready", *_roles.MODULES) if name.lower().startswith(f"{role}_")), ""
+    def _refuse_shared_reports(self) -> None:
+        """Each host runs the whole playbook. That suits hosts that lead to different clusters, and no others."""
+        hosts, hostvars = list(self.variables.raw["ansible_play_hosts_all"]), self.variables.raw["hostvars"]
+        if len(hosts) > 1 and len({hostvars[host].get("gpuready_report_dir") for host in hosts}) < len(hosts):
+            raise Error(
+                f"gpuready_hosts names {listing(hosts)}, and each would do the whole run and write the same reports. "
+                "Name one host. If they lead to different clusters, give each a gpuready_report_dir of its own."
             )
-            # Users name their own variables with our prefixes too, so only a near miss is an error.
-            endings = [variable.removeprefix(prefix) for variable in known if prefix and variable.startswith(prefix)]
-            if close := nearest(name[len(prefix) :], endings, cutoff=0.75):
-                raise Error(f"{name} is not a variable of this collection. Did you mean {prefix}{close}?")
-
-
-def _probe_will_run() -> bool:
-    only, skipped = (set(context.CLIARGS.get(key) or ()) for key in ("tags", "skip_tags"))
-    return "ddp_probe" not in skipped and (not only or bool(only & {"all", "tagged", "ddp_probe"}))

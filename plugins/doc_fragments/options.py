@@ -103,6 +103,13 @@ options:
       - Proxy for downloading charts, and for the containers that build drivers.
       - Falls back to the variable C(gpuready_http_proxy).
     type: str
+  http_no_proxy:
+    description:
+      - Hosts and domains that are reached without that proxy, beside the cluster's own and the private networks.
+      - For charts, C(NO_PROXY) counts too. Falls back to the variable C(gpuready_http_no_proxy).
+    type: list
+    elements: str
+    default: []
 """
 
     IMAGES = r"""
@@ -116,9 +123,9 @@ options:
     description:
       - Names of pull secrets. One written as C(namespace/name) is copied into the namespaces that we install to.
       - Falls back to the variable C(gpuready_pull_secrets).
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: str
-    default: []
 """
 
     RELEASE = r"""
@@ -130,9 +137,10 @@ options:
     description: Namespace for a first install. The default is upstream's usual one.
     type: str
   values:
-    description: Chart values, merged over ours.
+    description:
+      - Chart values, merged over ours.
+      - Once it was set, a run without it is refused. V({}) removes what it made.
     type: dict
-    default: {}
 """
 
     OPERANDS = r"""
@@ -160,16 +168,20 @@ options:
       tolerationSeconds:
         description: How long to tolerate C(NoExecute).
         type: int
-  allow_disruption:
-    description:
-      - Allow a change that reloads a driver or repartitions GPUs under running GPU pods.
-      - Falls back to the variable C(gpuready_allow_disruption).
-    type: bool
-    default: false
   wait:
     description: Wait until the result is usable, and fail if it is not on some node.
     type: bool
     default: true
+"""
+
+    GUARD = r"""
+options:
+  allow_disruption:
+    description:
+      - Allow a change that takes GPUs, adapters, networks, pull secrets or metrics from something that uses them.
+      - Falls back to the variable C(gpuready_allow_disruption).
+    type: bool
+    default: false
 """
 
     FILES = r"""

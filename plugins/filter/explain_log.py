@@ -31,11 +31,10 @@ from collections.abc import Callable, Sequence
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils._base.task import Json
-from ..module_utils._logs.explain import explain_text
+from ..module_utils._logs.explain import Explanation, explain_text
 
 
-def explain_log(log: object) -> Json:
+def explain_log(log: object) -> Explanation:
     lines = [log] if isinstance(log, str) else log
     if not isinstance(lines, Sequence) or not all(isinstance(line, str) for line in lines):
         raise AnsibleFilterError(f"explain_log takes a log's text or a list of its lines, not {type(log).__name__}.")
@@ -43,5 +42,5 @@ def explain_log(log: object) -> Json:
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[[object], Json]]:
+    def filters(self) -> dict[str, Callable[[object], Explanation]]:
         return {"explain_log": explain_log}

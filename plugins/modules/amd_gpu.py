@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
   - gpuready.cluster.options.operands
   - gpuready.cluster.options.files
 options:
@@ -25,9 +26,9 @@ options:
     description:
       - Node pools, each with a DeviceConfig of its own. No node may be in two.
       - Without any, one DeviceConfig named C(gpus) covers every AMD GPU node.
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: dict
-    default: []
     suboptions:
       name:
         description: Name of the pool and of its DeviceConfig.
@@ -48,14 +49,16 @@ options:
         type: dict
         default: {}
   spec:
-    description: Merged into every DeviceConfig's spec, for fields that have no option here.
+    description:
+      - Merged into every DeviceConfig's spec, for fields that have no option here.
+      - Once it was set, a run without it is refused. V({}) removes what it made.
     type: dict
-    default: {}
   extra_pci_ids:
-    description: PCI device IDs of further AMD cards to treat as GPUs, such as V(73ff).
+    description:
+      - PCI device IDs of further AMD cards to treat as GPUs, such as V(73ff).
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: str
-    default: []
   device_plugin_version:
     description: Tag of the device plugin and the node labeller. The default is a pin that suits the operator.
     type: str
@@ -63,9 +66,10 @@ options:
     description: Exact version of cert-manager, where we install it.
     type: str
   driver_enabled:
-    description: Let the operator build and load the amdgpu driver. By default the nodes bring their own.
+    description:
+      - Let the operator build and load the amdgpu driver. By default the nodes bring their own.
+      - Once it was set, a run without it is refused. V(false) removes what it made.
     type: bool
-    default: false
   driver_version:
     description: Version of the driver that the operator builds, such as V(30.20.1).
     type: str
@@ -90,15 +94,16 @@ options:
     description: An existing C(config.json) on the controller, of at most 1 MiB.
     type: str
   test_runner_enabled:
-    description: Run AMD's test runner, which tests a GPU that turns unhealthy.
+    description:
+      - Run AMD's test runner, which tests a GPU that turns unhealthy.
+      - Once it was set, a run without it is refused. V(false) removes what it made.
     type: bool
-    default: false
   partition_profiles:
     description:
       - The partition manager's C(gpu-config-profiles). With any, the manager runs.
       - A node chooses its profile with the label C(dcm.amd.com/gpu-config-profile).
+      - Once it was set, a run without it is refused. V({}) removes what it made.
     type: dict
-    default: {}
 """
 
 EXAMPLES = r"""
@@ -139,28 +144,25 @@ changes:
   elements: dict
 """
 
-from functools import partial
 
-from ..module_utils._amd import readiness, stack
-from ..module_utils._amd.settings import parse
+from ..module_utils._amd.component import COMPONENT
 from ..module_utils._base.pools import POOL_SPEC
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._kube.obstacles import apply_and_wait
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **SITE_SPEC,
     **RELEASE_SPEC,
+    **GUARD_SPEC,
     **OPERANDS_SPEC,
     "files": {"type": "dict", "default": {}},
     "pools": {
         "type": "list",
         "elements": "dict",
-        "default": [],
         "options": {
             **POOL_SPEC,
             "exporter_version": {"type": "str"},
@@ -168,24 +170,24 @@ ARGUMENT_SPEC = {
             "spec": {"type": "dict", "default": {}},
         },
     },
-    "spec": {"type": "dict", "default": {}},
-    "extra_pci_ids": {"type": "list", "elements": "str", "default": []},
+    "spec": {"type": "dict"},
+    "extra_pci_ids": {"type": "list", "elements": "str"},
     "device_plugin_version": {"type": "str"},
     "cert_manager_version": {"type": "str"},
-    "driver_enabled": {"type": "bool", "default": False},
+    "driver_enabled": {"type": "bool"},
     "driver_version": {"type": "str"},
     "driver_image": {"type": "str"},
     "exporter_enabled": {"type": "bool", "default": True},
     "exporter_version": {"type": "str"},
     "exporter_config": {"type": "dict", "default": {}},
     "exporter_config_file": {"type": "str"},
-    "test_runner_enabled": {"type": "bool", "default": False},
-    "partition_profiles": {"type": "dict", "default": {}},
+    "test_runner_enabled": {"type": "bool"},
+    "partition_profiles": {"type": "dict"},
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    return apply_and_wait(params, task, partial(stack.apply, settings=parse(params)), readiness.obstacles)
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

@@ -65,22 +65,22 @@ components:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
-from ..module_utils._install.census import census
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._inventory import distribution
 from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._inventory.report import describe_node
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._kube.watch import Watcher
+from ..module_utils._site.installed import installed_addons
 
 ARGUMENT_SPEC = CONNECTION_SPEC
 
 
-def run(params: Json, task: Task) -> Json:
-    with connect(params) as client, Watcher(client) as watcher:
+def run(params: Params, task: Task) -> Result:
+    with connect(Access.from_params(params)) as client, Watcher(client) as watcher:
         nodes = read_nodes(watcher)
-        components = census(client)
+        components = {name: item.as_json() for name, item in installed_addons(client).items()}
         return {
             "distribution": distribution.detect(nodes),
             "version": client.request("GET", "/version").get("gitVersion"),

@@ -36,8 +36,12 @@ options:
     type: list
     elements: str
     default: []
+  selector:
+    description:
+      - With V(kubernetes), probe only the nodes with these labels. A mapping, or text as C(kubectl -l) takes it.
+    type: raw
   node_count:
-    description: With V(slurm), queue for this many nodes of Slurm's choosing.
+    description: With V(slurm), queue for this many nodes of Slurm's choosing. It does not go with named nodes.
     type: int
   hosts:
     description: Internal. The action plugin passes the inventory's SSH settings here.
@@ -108,15 +112,18 @@ options:
     description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
     type: float
   baseline_file:
-    description: An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+    description:
+      - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+      - A node that it lacks is held to the nodes of its kind. If that leaves nothing to compare, the probe is
+        inconclusive.
     type: str
   rules:
     description: JMESPath expressions that must be true of the report, as a list or a mapping from names.
     type: raw
   waive:
     description:
-      - Causes to report as hints, not faults. These may be waived - V(ecc-errors), V(gpu-count-differs),
-        V(no-gpudirect), V(pcie-degraded), V(rdma-ports-degraded), V(socket-fallback), V(uneven-speed).
+      - Causes to report as hints, not faults. docs/causes.md marks those that may be waived.
+      - A waiver hides that check's own finding, and never a failed trial or a slow node.
     type: list
     elements: str
     default: []
@@ -125,7 +132,7 @@ options:
     type: bool
     default: false
   quarantine:
-    description: Cordon or drain V(faulty) nodes, and uncordon those of ours that pass. Nothing is evicted.
+    description: Cordon or drain V(faulty) nodes, and test again and release those that we hold. Nothing is evicted.
     type: bool
     default: false
   quarantine_limit:
@@ -141,6 +148,15 @@ options:
     type: list
     elements: dict
     default: []
+  known_scans:
+    description: The C(scans) of M(gpuready.cluster.plan_info), which spare reading NFD's objects again.
+    type: list
+    elements: dict
+    default: []
+  pass_if_all_busy:
+    description: Only warn where nothing was tested because every node is busy.
+    type: bool
+    default: false
   fail:
     description:
       - Fail the task on the verdicts V(fail) and V(inconclusive).
@@ -173,6 +189,10 @@ ansible_facts:
       returned: always
       type: dict
       sample: {schema_version: 1, verdict: pass, nodes: {gpu-1: {state: healthy}}, findings: [], allreduce: []}
+succeeded:
+  description: Whether the verdict lets the play pass.
+  returned: unless skipped
+  type: bool
 msg:
   description: The verdict and the findings, as text.
   returned: always
@@ -180,7 +200,7 @@ msg:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..module_utils._probe.settings import parse
@@ -194,6 +214,7 @@ ARGUMENT_SPEC = {
     "launcher": {"type": "str", "choices": ["kubernetes", "slurm", "ssh", "local"], "default": "kubernetes"},
     "backend": {"type": "str", "choices": ["nccl", "gloo"], "default": "nccl"},
     "nodes": {"type": "list", "elements": "str", "default": []},
+    "selector": {"type": "raw"},
     "node_count": {"type": "int"},
     "hosts": {"type": "dict", "default": {}},
     "vendors": {"type": "list", "elements": "str", "default": []},
@@ -221,11 +242,13 @@ ARGUMENT_SPEC = {
     "quarantine_limit": {"type": "int", "default": 2},
     "report_dir": {"type": "str", "default": "reports"},
     "known_findings": {"type": "list", "elements": "dict", "default": []},
+    "known_scans": {"type": "list", "elements": "dict", "default": []},
+    "pass_if_all_busy": {"type": "bool", "default": False},
     "fail": {"type": "bool", "default": True},
 }
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     settings = parse(params)
     if task.check:
         return {"skipped": True, "msg": "The probe does not run with --check."}

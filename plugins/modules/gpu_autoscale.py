@@ -10,7 +10,7 @@ description:
   - Installs prometheus-adapter with explicit rules, and gives each workload an HPA. The version, namespace and values
     are the adapter chart's. It needs the series of M(gpuready.cluster.gpu_metrics).
   - If someone else serves the custom metrics API, that is left alone, and the rules that it needs are printed.
-  - A workload that requests no GPU, or that has another autoscaler, is refused. With no workloads, ours is removed.
+  - A workload that requests no GPU, or that has another autoscaler, is refused.
 extends_documentation_fragment:
   - gpuready.cluster.options
   - gpuready.cluster.options.connection
@@ -18,13 +18,15 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
   - gpuready.cluster.options.monitoring
 options:
   workloads:
-    description: The workloads to scale.
+    description:
+      - The workloads to scale.
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: dict
-    default: []
     suboptions:
       name:
         description: Name of the workload.
@@ -98,24 +100,23 @@ changes:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..module_utils._metrics.adapter import METRICS
-from ..module_utils._metrics.autoscaling import apply, parse
+from ..module_utils._metrics.autoscaling import COMPONENT
 from ..module_utils._metrics.workloads import WORKLOAD_SPEC
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **SITE_SPEC,
     **RELEASE_SPEC,
+    **GUARD_SPEC,
     "monitoring": {"type": "str"},
     "workloads": {
         "type": "list",
         "elements": "dict",
-        "default": [],
         "options": {
             **WORKLOAD_SPEC,
             "min_replicas": {"type": "int", "default": 1},
@@ -131,10 +132,8 @@ ARGUMENT_SPEC = {
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    settings = parse(params)
-    with connect(params) as client:
-        return apply(client, task, settings)
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
   - gpuready.cluster.options.monitoring
 options:
   enabled:
@@ -66,17 +67,17 @@ changes:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.client import connect
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._metrics.stack import apply, parse
+from ..module_utils._metrics.stack import COMPONENT
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **SITE_SPEC,
     **RELEASE_SPEC,
+    **GUARD_SPEC,
     "monitoring": {"type": "str"},
     "enabled": {"type": "bool", "default": True},
     "install": {"type": "bool", "default": False},
@@ -86,10 +87,8 @@ ARGUMENT_SPEC = {
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    settings = parse(params)
-    with connect(params) as client:
-        return apply(client, task, settings)
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

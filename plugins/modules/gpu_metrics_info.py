@@ -59,9 +59,9 @@ broken:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._metrics.chain import Question, prove
 from ..module_utils._metrics.workloads import WORKLOAD_SPEC, Workload
 
@@ -73,9 +73,9 @@ ARGUMENT_SPEC = {
 }
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     workloads = [Workload.from_params(item) for item in params["workloads"] or ()] or None
-    with connect(params) as client:
+    with connect(Access.from_params(params)) as client:
         return prove(client, task, Question(params["monitoring"], workloads), params["wait_seconds"])
 
 

@@ -71,10 +71,10 @@ summary:
 
 from ..module_utils._base.findings import describe
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Error, Json, Task
+from ..module_utils._base.task import Error, Params, Result, Task
 from ..module_utils._base.text import listing, plural
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._logs import sources
 from ..module_utils._logs.explain import Explainer
 
@@ -103,11 +103,11 @@ def _read(explainer: Explainer, logs: list[sources.Log], task: Task) -> int:
     return len(logs) - len(unread)
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     explainer = Explainer()
     count = _read(explainer, sources.from_files(params["files"]), task)
     if params["job"] or params["selector"]:
-        with connect(params) as client:
+        with connect(Access.from_params(params)) as client:
             namespace = params["namespace"] or client.connection.default_namespace()
             count += _read(explainer, sources.from_pods(client, namespace, params["selector"], params["job"]), task)
     elif not count:
@@ -116,8 +116,10 @@ def run(params: Json, task: Task) -> Json:
     if not explainer.recognised and not any(result.values()):
         task.warn("No line is from NCCL, RCCL, gloo or torch. Are these the job's logs, as plain text?")
     lines = [f"{plural(len(result['findings']), 'finding')} in {plural(count, 'log')}.", describe(result["findings"])]
-    lines += [f"Hints:\n{describe(result['hints'])}"] * bool(result["hints"])
-    lines += [f"Transports: {listing(result['transports'])}"] * bool(result["transports"])
+    if result["hints"]:
+        lines.append(f"Hints:\n{describe(result['hints'])}")
+    if result["transports"]:
+        lines.append(f"Transports: {listing(result['transports'])}")
     return {**result, "logs": count, "summary": "\n".join(filter(None, lines))}
 
 

@@ -49,10 +49,10 @@ images:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.site import SITE_SPEC, Site
 from ..module_utils._inventory.cards import parse_vendors
-from ..module_utils._site.mirror import listing
+from ..module_utils._site.mirror import mirror_list
 
 ARGUMENT_SPEC = {
     **SITE_SPEC,
@@ -61,8 +61,8 @@ ARGUMENT_SPEC = {
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    return listing(Site.from_params(params), parse_vendors(params["vendors"]), params["roles"])
+def run(params: Params, task: Task) -> Result:
+    return mirror_list(Site.from_params(params), parse_vendors(params["vendors"]), params["roles"])
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
 options:
   wait:
     description: Wait until the nodes are scanned. Detection depends on that.
@@ -44,35 +45,24 @@ changes:
   elements: dict
 """
 
-from ..module_utils._base.findings import describe
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
-from ..module_utils._install import nfd
-from ..module_utils._install.components import NFD
-from ..module_utils._install.installer import Installer
-from ..module_utils._install.provider import RELEASE_SPEC, Request
-from ..module_utils._install.site import SITE_SPEC, Site
-from ..module_utils._kube.client import connect
+from ..module_utils._install.guard import GUARD_SPEC
+from ..module_utils._install.provider import RELEASE_SPEC
+from ..module_utils._install.site import SITE_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._kube.obstacles import settle
-from ..module_utils._kube.watch import Watcher
-from ..module_utils._ready.nfd import obstacles
+from ..module_utils._nfd.component import COMPONENT
 
-ARGUMENT_SPEC = {**CONNECTION_SPEC, **SITE_SPEC, **RELEASE_SPEC, "wait": {"type": "bool", "default": True}}
+ARGUMENT_SPEC = {
+    **CONNECTION_SPEC,
+    **SITE_SPEC,
+    **RELEASE_SPEC,
+    **GUARD_SPEC,
+    "wait": {"type": "bool", "default": True},
+}
 
 
-def parse(params: Json) -> tuple[Site, Request]:
-    nfd.check_values(params["values"])
-    return Site.from_params(params), Request.from_params(params, NFD, "nfd")
-
-
-def run(params: Json, task: Task) -> Json:
-    site, request = parse(params)
-    with connect(params) as client, Watcher(client) as watcher:
-        installed = nfd.install(Installer(client, task, site), request)
-        if params["wait"] and not task.check and (findings := settle(watcher, task, obstacles, site.timeout)):
-            task.warn(f"NFD cannot scan every node:\n{describe(finding.as_json() for finding in findings)}")
-    return {"nfd": installed.as_json()}
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
   - gpuready.cluster.options.operands
   - gpuready.cluster.options.files
 options:
@@ -24,7 +25,10 @@ options:
     description: Let the operator install the driver. The default is yes, unless a node had one at the first install.
     type: bool
   driver_version:
-    description: Version of the driver that the operator installs. The default is that of the operator's release.
+    description:
+      - Version of the driver that the operator installs. On nodes with a driver of their own it needs
+        O(driver_enabled).
+      - Without it, a version that was set stays. With V(none), and at first, it is that of the operator's release.
     type: str
   toolkit_enabled:
     description: Let the operator install the container toolkit. The default is yes, unless the nodes' image has it.
@@ -34,17 +38,20 @@ options:
     type: bool
     default: true
   counters_file:
-    description: A DCGM counters file on the controller, of at most 1 MiB. It replaces the exporter's own list.
+    description:
+      - A DCGM counters file on the controller, of at most 1 MiB. It replaces the exporter's own list.
+      - Once it was set, a run without it is refused. V(none) removes what it made.
     type: str
   mig_strategy:
     description: The default is V(single), or V(mixed) where a pool's profile cuts GPUs into unlike parts.
     type: str
     choices: [single, mixed]
   pools:
-    description: Node pools that share their GPUs. No node may be in two. A node that joins later needs another run.
+    description:
+      - Node pools that share their GPUs. No node may be in two. A node that joins later needs another run.
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: dict
-    default: []
     suboptions:
       name:
         description: Name of the pool.
@@ -91,22 +98,20 @@ changes:
   elements: dict
 """
 
-from functools import partial
 
 from ..module_utils._base.pools import POOL_SPEC
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._kube.obstacles import apply_and_wait
-from ..module_utils._nvidia import readiness, stack
-from ..module_utils._nvidia.settings import parse
+from ..module_utils._nvidia.component import COMPONENT
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **SITE_SPEC,
     **RELEASE_SPEC,
+    **GUARD_SPEC,
     **OPERANDS_SPEC,
     "files": {"type": "dict", "default": {}},
     "driver_enabled": {"type": "bool"},
@@ -118,7 +123,6 @@ ARGUMENT_SPEC = {
     "pools": {
         "type": "list",
         "elements": "dict",
-        "default": [],
         "options": {
             **POOL_SPEC,
             "mig_profile": {"type": "str"},
@@ -128,8 +132,8 @@ ARGUMENT_SPEC = {
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    return apply_and_wait(params, task, partial(stack.apply, settings=parse(params)), readiness.obstacles)
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

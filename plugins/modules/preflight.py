@@ -5,19 +5,34 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: preflight
-short_description: Check the variables of several roles before any of them runs
+short_description: Check the variables before anything runs, and say which cluster they lead to
 description:
   - Checks each role's variables and files as its module will, without a cluster, so that nothing is written first.
-  - A variable that is nearly one of ours is an error that offers the right name.
-  - If the probe is to run, it moves the last reports aside, so that a run that fails early leaves no old verdict.
+  - A variable that is nearly one of ours is an error that offers the right name. Any other that has one of our prefixes
+    and is no task's result gets a warning.
 extends_documentation_fragment:
   - gpuready.cluster.options
+  - gpuready.cluster.options.connection
 options:
   roles:
     description: The roles to check.
     type: list
     elements: str
-    required: true
+    default: []
+  acts_on:
+    description: What to name. The default is nothing.
+    type: str
+    choices: [kubernetes, slurm, ssh, local]
+  strict:
+    description: Make every unknown variable that starts with C(gpuready_) an error.
+    type: bool
+    default: false
+  playbook_tags:
+    description:
+      - The tags of the playbook's work. Given these, it refuses C(--tags) that select none of that work, and several
+        hosts that would write the same reports.
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
@@ -27,6 +42,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+cluster:
+  description: The cluster's name, or null without O(acts_on).
+  returned: success
+  type: str
 vendors:
   description: The vendors that C(gpuready_vendors) names. It is empty where they are to be detected.
   returned: success
@@ -38,14 +57,32 @@ given:
   type: dict
 """
 
+import contextlib
+import socket
+
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Error, Json, Task
+from ..module_utils._base.task import Params, Result, Task
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access, Connection
+from ..module_utils._slurm import commands
 
-ARGUMENT_SPEC = {"roles": {"type": "list", "elements": "str", "required": True}}
+ARGUMENT_SPEC = {
+    **CONNECTION_SPEC,
+    "roles": {"type": "list", "elements": "str", "default": []},
+    "acts_on": {"type": "str", "choices": ["kubernetes", "slurm", "ssh", "local"]},
+    "strict": {"type": "bool", "default": False},
+    "playbook_tags": {"type": "list", "elements": "str"},
+}
 
 
-def run(params: Json, task: Task) -> Json:
-    raise Error("preflight reads the play's variables, so it runs only through its action plugin.")
+def run(params: Params, task: Task) -> Result:
+    """The action plugin checks the variables. The cluster is named here, where its credentials are."""
+    if params["acts_on"] == "kubernetes":
+        with contextlib.closing(Connection(Access.from_params(params))) as connection:
+            return {"cluster": connection.cluster_name}
+    if params["acts_on"] == "slurm":
+        commands.require_programs()
+        return {"cluster": commands.cluster_name()}
+    return {"cluster": "the inventory's hosts" if params["acts_on"] == "ssh" else socket.gethostname()}
 
 
 def main() -> None:

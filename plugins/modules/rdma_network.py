@@ -18,22 +18,26 @@ extends_documentation_fragment:
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
   - gpuready.cluster.options.release
+  - gpuready.cluster.options.guard
   - gpuready.cluster.options.operands
 options:
   mode:
     description:
       - V(shared) lets pods share the adapters. V(host_device) moves whole adapters into pods. V(none) removes ours.
       - V(auto) is V(efa) with EFA adapters, and V(shared) with InfiniBand adapters or where interfaces are named.
+      - The default is V(auto).
     type: str
     choices: [auto, shared, host_device, efa, none]
-    default: auto
   interfaces:
-    description: Names of the RDMA interfaces on the nodes. Never name the management interface.
+    description:
+      - Names of the RDMA interfaces on the nodes. Never name the management interface.
+      - Once it was set, a run without it is refused. V([]) removes what it made.
     type: list
     elements: str
-    default: []
   subnet:
-    description: Addresses for the pods' RDMA interfaces, such as V(192.168.240.0/22). RoCE needs them.
+    description:
+      - Addresses for the pods' RDMA interfaces, such as V(192.168.240.0/22). RoCE needs them.
+      - Once it was set, a run without it is refused. V(none) removes what it made.
     type: str
   addresses_per_node:
     description: Addresses that each node takes from the subnet. The default, one for each interface, suits one pod.
@@ -42,20 +46,23 @@ options:
     description: MTU of the shared networks. The default is the interface's.
     type: int
   network_namespace:
-    description: Namespace of the NetworkAttachmentDefinitions.
+    description:
+      - Namespace of the NetworkAttachmentDefinitions.
+      - The default is V(default).
     type: str
-    default: default
   driver_enabled:
-    description: Let the operator replace the adapters' driver. That takes every Mellanox link of a node down.
+    description:
+      - Let the operator replace the adapters' driver. That takes every Mellanox link of a node down.
+      - Once it was set, a run without it is refused. V(false) removes what it made.
     type: bool
-    default: false
   driver_version:
     description: Tag of the DOCA driver. Without it, a first install takes our pin and an installed version stays.
     type: str
   spec:
-    description: Merged into the NicClusterPolicy's spec, for fields that have no option here.
+    description:
+      - Merged into the NicClusterPolicy's spec, for fields that have no option here.
+      - Once it was set, a run without it is refused. V({}) removes what it made.
     type: dict
-    default: {}
 """
 
 EXAMPLES = r"""
@@ -81,36 +88,34 @@ changes:
   elements: dict
 """
 
-from functools import partial
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..module_utils._kube.obstacles import apply_and_wait
-from ..module_utils._rdma import readiness, stack
-from ..module_utils._rdma.settings import parse
+from ..module_utils._rdma.component import COMPONENT
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     **SITE_SPEC,
     **RELEASE_SPEC,
+    **GUARD_SPEC,
     **OPERANDS_SPEC,
-    "mode": {"type": "str", "choices": ["auto", "shared", "host_device", "efa", "none"], "default": "auto"},
-    "interfaces": {"type": "list", "elements": "str", "default": []},
+    "mode": {"type": "str", "choices": ["auto", "shared", "host_device", "efa", "none"]},
+    "interfaces": {"type": "list", "elements": "str"},
     "subnet": {"type": "str"},
     "addresses_per_node": {"type": "int"},
     "mtu": {"type": "int"},
-    "network_namespace": {"type": "str", "default": "default"},
-    "driver_enabled": {"type": "bool", "default": False},
+    "network_namespace": {"type": "str"},
+    "driver_enabled": {"type": "bool"},
     "driver_version": {"type": "str"},
-    "spec": {"type": "dict", "default": {}},
+    "spec": {"type": "dict"},
 }
 
 
-def run(params: Json, task: Task) -> Json:
-    return apply_and_wait(params, task, partial(stack.apply, settings=parse(params)), readiness.obstacles)
+parse = COMPONENT.parse
+run = COMPONENT.run
 
 
 def main() -> None:

@@ -20,6 +20,11 @@ options:
     type: list
     elements: str
     default: []
+  after_change:
+    description:
+      - Something has just changed. All must then stay ready for a few seconds, since a rollout takes time to begin.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -48,27 +53,29 @@ not_ready:
 
 from ..module_utils._base.findings import describe
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
-from ..module_utils._base.text import listing
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.site import TIMEOUT_SPEC
 from ..module_utils._inventory.cards import parse_vendors
 from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._kube.obstacles import settle
 from ..module_utils._kube.watch import Watcher
-from ..module_utils._site.readiness import check_for
+from ..module_utils._site.readiness import check_for, list_not_ready
 
-ARGUMENT_SPEC = {**CONNECTION_SPEC, **TIMEOUT_SPEC, "vendors": {"type": "list", "elements": "str", "default": []}}
+ARGUMENT_SPEC = {
+    **CONNECTION_SPEC,
+    **TIMEOUT_SPEC,
+    "vendors": {"type": "list", "elements": "str", "default": []},
+    "after_change": {"type": "bool", "default": False},
+}
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     check = check_for(parse_vendors(params["vendors"]))
-    with connect(params) as client, Watcher(client) as watcher:
-        found = [] if task.check else settle(watcher, task, check, params["timeout"])
-        not_ready = [node.name for node in read_nodes(watcher) if node.vendors and not node.ready]
-    if not_ready:
-        task.warn(f"Not waiting for {listing(not_ready)}: NotReady.")
+    with connect(Access.from_params(params)) as client, Watcher(client) as watcher:
+        found = [] if task.check else settle(watcher, task, check, params["timeout"], params["after_change"])
+        not_ready = list_not_ready(task, read_nodes(watcher))
     findings = [finding.as_json() for finding in found]
     summary = f"Some nodes cannot be used:\n{describe(findings)}" if findings else ""
     return {"findings": findings, "summary": summary, "not_ready": not_ready}

@@ -16,11 +16,7 @@ extends_documentation_fragment:
   - gpuready.cluster.options.timeout
   - gpuready.cluster.options.site
   - gpuready.cluster.options.images
-options:
-  allow_disruption:
-    description: Go on although GPU pods are running. Falls back to the variable C(gpuready_allow_disruption).
-    type: bool
-    default: false
+  - gpuready.cluster.options.guard
 """
 
 EXAMPLES = r"""
@@ -42,19 +38,20 @@ changes:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
+from ..module_utils._install.cluster import open_cluster
+from ..module_utils._install.guard import GUARD_SPEC, guarded
 from ..module_utils._install.site import SITE_SPEC, Site
-from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._site.removal import uninstall
 
-ARGUMENT_SPEC = {**CONNECTION_SPEC, **SITE_SPEC, "allow_disruption": {"type": "bool", "default": False}}
+ARGUMENT_SPEC = {**CONNECTION_SPEC, **SITE_SPEC, **GUARD_SPEC}
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     site = Site.from_params(params)
-    with connect(params) as client:
-        return uninstall(client, task, site, params["allow_disruption"])
+    with open_cluster(Access.from_params(params)) as cluster:
+        return guarded(cluster, task, lambda own: uninstall(cluster, own, site), params["allow_disruption"])
 
 
 def main() -> None:

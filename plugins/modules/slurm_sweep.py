@@ -10,7 +10,7 @@ description:
   - Runs on a login node, and needs no root. Each layout of nodes and GPUs gets one batch job, which runs its cases
     one after another and records each. The jobs need no controller.
   - A rerun attaches to what is still running, and repeats no finished case. A changed command gets new cases, and the
-    old ones stay in the folder.
+    old ones stay in the folder. A job of this sweep that no longer matches its variables is cancelled and replaced.
   - Writes C(slurm_sweep.json), C(slurm_sweep.csv) and C(slurm_sweep.html) on the controller.
   - With C(--check) it lists the cases and asks C(sbatch --test-only).
 extends_documentation_fragment:
@@ -65,8 +65,8 @@ options:
   time_limit:
     description:
       - Limit for one job, in Slurm's notation. The default fits every case's timeout, or else the partition's limit.
-      - Cases that do not fit go on in another job.
-    type: str
+      - Put it in quotes, since YAML reads C(1:30:00) as 5400. Cases that do not fit go on in another job.
+    type: raw
   sbatch_args:
     description: Further options for sbatch, such as C(--mem=0).
     type: list
@@ -139,6 +139,10 @@ options:
       - Ansible keeps no facts from a failed task, so the role turns this off and fails in a task of its own.
     type: bool
     default: true
+  retrying:
+    description: Internal. The action plugin passes on which cases this run tries again.
+    type: dict
+    default: {}
   follow_up:
     description: Internal. The action plugin sets this while it waits.
     type: bool
@@ -178,7 +182,7 @@ succeeded:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._slurm.placement import SLURM_SPEC
 from ..module_utils._sweep.campaign import Campaign
 from ..module_utils._sweep.settings import parse
@@ -195,7 +199,7 @@ ARGUMENT_SPEC = {
     "tasks_per_node": {"type": "int"},
     "cpus_per_task": {"type": "int"},
     "exclusive": {"type": "bool", "default": False},
-    "time_limit": {"type": "str"},
+    "time_limit": {"type": "raw"},
     "sbatch_args": {"type": "list", "elements": "str", "default": []},
     "env": {"type": "dict", "default": {}},
     "workdir": {"type": "str", "default": "~"},
@@ -214,11 +218,12 @@ ARGUMENT_SPEC = {
     "report_dir": {"type": "str", "default": "reports"},
     "fail": {"type": "bool", "default": True},
     "files": {"type": "dict", "default": {}},
+    "retrying": {"type": "dict", "default": {}},
     "follow_up": {"type": "bool", "default": False},
 }
 
 
-def run(params: Json, task: Task) -> Json:
+def run(params: Params, task: Task) -> Result:
     return Campaign(parse(params), task).look()
 
 

@@ -36,16 +36,16 @@ path:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Json, Task
+from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC, Access
 from ..module_utils._site.support import collect
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, "path": {"type": "path", "required": True}}
 
 
-def run(params: Json, task: Task) -> Json:
-    with connect(params) as client:
+def run(params: Params, task: Task) -> Result:
+    with connect(Access.from_params(params)) as client:
         return {"path": collect(client, task, params["path"])}
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -12,14 +14,25 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._base.masking import secrets_in
-from ..module_utils._base.task import Error, Json
+from ..module_utils._base.options import is_none
+from ..module_utils._base.task import Error, Params
 from ..module_utils._install.site import SITE_SPEC
+from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._probe.report import baseline
+from ._files import retired
 
 COLLECTION = Path(__file__).parents[2]
 # Options that fall back to a collection-wide variable, `gpuready_` plus the option's name.
 SHARED = ("kubeconfig", "context", "vendors", "report_dir", "allow_disruption", "monitoring", *SITE_SPEC)
+# Options that a role sets itself, or not at all.
+_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "fail", "hosts", "follow_up", "retrying"}
 # The largest file that each option takes, in MiB. A ConfigMap holds no more than 1.
 _FILE_LIMITS = {"exporter_config_file": 1, "counters_file": 1, "baseline_file": 256}
+
+
+def role_options(module: ModuleType) -> list[str]:
+    """The options that a variable of the module's role sets."""
+    return [name for name in module.ARGUMENT_SPEC if name not in _INTERNAL]
 
 
 def plain(value: Any) -> Any:
@@ -32,7 +45,7 @@ def plain(value: Any) -> Any:
 
 
 class Variables:
-    def __init__(self, templar: Any, raw: Json) -> None:
+    def __init__(self, templar: Any, raw: Params) -> None:
         self._templar, self.raw = templar, raw
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -40,14 +53,37 @@ class Variables:
         return default if value in (None, "") else value
 
 
-def complete(module: ModuleType, args: Json, variables: Variables, find_file: Callable[[str], str]) -> Json:
+def complete(module: ModuleType, args: Params, variables: Variables, find_file: Callable[[str], str]) -> Params:
     """Add the shared variables and the controller's files. A blank survey answer counts as not given."""
     shared = {name: variables.get(f"gpuready_{name}") for name in SHARED if name in module.ARGUMENT_SPEC}
     given = plain({key: value for layer in (shared, args) for key, value in layer.items() if value not in (None, "")})
-    paths = {str(given[option]): limit for option, limit in _FILE_LIMITS.items() if option in given}
+    for name, value in given.items():
+        # `-e name=[]` and a survey give a list as text.
+        if (
+            module.ARGUMENT_SPEC.get(name, {}).get("type") == "list"
+            and isinstance(value, str)
+            and value.startswith("[")
+        ):
+            with contextlib.suppress(ValueError):
+                given[name] = json.loads(value)
+    paths = {
+        option: str(given[option]) for option in _FILE_LIMITS if option in given and not is_none(str(given[option]))
+    }
     if paths:
-        given["files"] = {path: _read(find_file(path), limit) for path, limit in paths.items()}
+        report_dir = given.get("report_dir", "reports")
+        given["files"] = {path: _contents(option, path, find_file, report_dir) for option, path in paths.items()}
     return given
+
+
+def _contents(option: str, path: str, find_file: Callable[[str], str], report_dir: str) -> str:
+    found = find_file(path)
+    if option != "baseline_file":
+        return _read(found, _FILE_LIMITS[option])
+    # The last report may be the baseline, and this run has just moved it aside.
+    last = Path(report_dir, "ddp_probe.json").expanduser().resolve()
+    if Path(path).expanduser().resolve() == last and not last.exists() and retired(last).exists():
+        found = str(retired(last))
+    return baseline.without_detail(_read(found, _FILE_LIMITS[option]), path)
 
 
 def node_code(*folders: str) -> dict[str, str]:
@@ -60,17 +96,18 @@ def node_code(*folders: str) -> dict[str, str]:
 def _read(path: str, mebibytes: int) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read((mebibytes << 20) + 1)
+            too_large = os.fstat(file.fileno()).st_size > mebibytes << 20
+            text = "" if too_large else file.read((mebibytes << 20) + 1)
     except OSError as error:
         raise Error(f"Cannot read {path} on the controller: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise Error(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > mebibytes << 20:
+    if too_large or len(text) > mebibytes << 20:
         raise Error(f"{path} is larger than the limit of {mebibytes} MiB.")
     return text
 
 
-def validate(module: ModuleType, args: Json) -> tuple[Json, set[str]]:
+def validate(module: ModuleType, args: Params) -> tuple[Params, set[str]]:
     """The parameters as AnsibleModule would give them, and the values to keep out of all output."""
     # The validator writes into the defaults that it hands out.
     outcome = ArgumentSpecValidator(copy.deepcopy(module.ARGUMENT_SPEC)).validate(args)

@@ -22,12 +22,16 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise Error(f"Cannot write reports to {folder}: {error.strerror}. Set gpuready_report_dir.") from None
 
 
+def retired(path: Path) -> Path:
+    return path.with_name(f"{path.name}.previous")
+
+
 def retire(folder: Path, stem: str, suffixes: Iterable[str]) -> None:
     """Move the last reports aside, so that a run that dies leaves no old result looking current."""
     with writing_to(folder):
         for path in (folder / f"{stem}.{suffix}" for suffix in suffixes):
             with contextlib.suppress(FileNotFoundError):
-                path.replace(path.with_name(f"{path.name}.previous"))
+                path.replace(retired(path))
         # Finding out now that the folder takes no files saves a whole run.
         write_atomically(folder / f".{stem}", "\n")
         (folder / f".{stem}").unlink(missing_ok=True)

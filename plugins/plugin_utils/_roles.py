@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Iterable
 
-from ..module_utils._base.task import Json
+from ..module_utils._base.task import Params
 from ..module_utils._kube.connection import CONNECTION_SPEC
 from ..modules import amd_gpu, ddp_probe, gpu_autoscale, gpu_metrics, nfd, nvidia_gpu, rdma_network, slurm_sweep
-from ._arguments import SHARED, Variables, complete, validate
+from ._arguments import SHARED, Variables, complete, role_options, validate
 
 MODULES = {
     module.__name__.rpartition(".")[2]: module
     for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe, slurm_sweep)
 }
-# Options that a role sets itself, or not at all.
-_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "known_findings", "fail", "hosts", "follow_up"}
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
 
 
-def options(module: ModuleType) -> list[str]:
-    return [name for name in module.ARGUMENT_SPEC if name not in _INTERNAL]
-
-
-def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Json:
+def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Params:
     """The parameters that the role would give its module, once the module has found no fault in them."""
     module = MODULES[role]
-    args = {option: given.get(f"{role}_{option}") for option in options(module)}
+    args = {option: given.get(f"{role}_{option}") for option in role_options(module)}
     params, __ = validate(module, complete(module, args, given, find_file))
     module.parse(params)
     return params
 
 
+def settings_of(roles: Iterable[str], given: Variables, find_file: Callable[[str], str]) -> dict[str, Params]:
+    """For a module that spans several roles. It has credentials of its own, so the roles' are left out."""
+    return {role: {**checked(role, given, find_file), **dict.fromkeys(CONNECTION_SPEC)} for role in roles}
+
+
 def variables() -> list[str]:
-    of_roles = (f"{role}_{name}" for role, module in MODULES.items() for name in options(module))
-    return [*COLLECTION_VARIABLES, *of_roles, "ddp_probe_address"]  # The last is a host's, for the ssh launcher.
+    of_roles = (f"{role}_{name}" for role, module in MODULES.items() for name in role_options(module))
+    of_diagnose = (f"diagnose_{name}" for name in ("files", "job", "selector", "namespace"))
+    # The last is a host's, for the ssh launcher.
+    return [*COLLECTION_VARIABLES, *of_roles, *of_diagnose, "ddp_probe_address"]

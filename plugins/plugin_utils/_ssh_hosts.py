@@ -7,51 +7,62 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ansible import constants, context
-from ansible.module_utils.parsing.convert_bool import boolean
+from ansible import constants
+from ansible.plugins.loader import connection_loader
 
-from ..module_utils._base.task import Error, Json
-from ..module_utils._base.text import did_you_mean
+from ..module_utils._base.task import Error, Params
+from ..module_utils._base.text import did_you_mean, listing
+from ..module_utils._probe.settings import SshHost
+from ._inventory import hosts_within_limit
 
 
-def ssh_hosts(names: list[str], task_vars: Json) -> Json:
-    """`names` are hosts or groups. Without any, it is every host that is reached over SSH."""
+def ssh_hosts(names: list[str], task_vars: Params) -> dict[str, SshHost]:
+    """`names` are hosts or groups. Without any, it is every host that is reached over SSH. `--limit` narrows either."""
     groups, hostvars = task_vars["groups"], task_vars["hostvars"]
-    for name in set(names) - {*groups, *groups["all"]}:
-        raise Error(f"The inventory has no host or group {name}.{did_you_mean(name, [*groups, *groups['all']])}")
-    chosen = [host for name in names for host in groups.get(name, [name])]
-    remote = (
-        host
-        for host in groups["all"]
-        if hostvars[host].get("ansible_connection", "local" if host == "localhost" else "ssh") != "local"
-    )
-    hosts = {str(host): _host(str(host), hostvars[host]) for host in chosen or remote}
-    if not hosts:
-        raise Error("The ssh launcher needs an inventory with the GPU hosts. Give one with -i.")
-    return hosts
+    known = {*groups, *groups["all"]}
+    if unknown := [name for name in names if name not in known]:
+        raise Error(f"The inventory has no host or group {listing(unknown)}.{did_you_mean(unknown[0], known)}")
+    if names:
+        chosen = [host for name in names for host in groups.get(name, [name])]
+    else:
+        chosen = [
+            host
+            for host in groups["all"]
+            if hostvars[host].get("ansible_connection", "local" if host == "localhost" else "ssh") != "local"
+        ]
+    if not chosen:
+        raise Error(
+            f"{listing(names)} holds no host."
+            if names
+            else "The ssh launcher needs an inventory with the GPU hosts. Give one with -i."
+        )
+    allowed = set(hosts_within_limit("all", task_vars))
+    if allowed.isdisjoint(chosen):
+        raise Error(f"--limit {task_vars['ansible_limit']} leaves none of {listing(chosen)} to probe.")
+    connection_loader.get("ssh", class_only=True)  # This makes its options known.
+    return {str(host): _host(str(host), hostvars[host]) for host in chosen if host in allowed}
 
 
-def _host(name: str, variables: Mapping[str, Any]) -> Json:
-    def setting(*names: str, flag: str = "", default: Any = "") -> str:
-        """A host's variable, or else the command line's option."""
-        values = (*(variables.get(f"ansible_{item}") for item in names), context.CLIARGS.get(flag), default)
-        return next((str(value) for value in values if value not in (None, "")), "")
+def _host(name: str, variables: Mapping[str, Any]) -> SshHost:
+    def setting(option: str) -> Any:
+        """As Ansible reads it: from the host's variables, the command line, the environment or ansible.cfg."""
+        return constants.config.get_config_value(
+            option, plugin_type="connection", plugin_name="ssh", variables=variables
+        )
 
-    address = setting("ssh_host", "host", default=name)
-    options = {
-        "-l": setting("ssh_user", "user", flag="remote_user", default=constants.DEFAULT_REMOTE_USER),
-        "-p": setting("ssh_port", "port", default=constants.DEFAULT_REMOTE_PORT),
-        "-i": os.path.expanduser(setting("ssh_private_key_file", "private_key_file", flag="private_key_file")),
-    }
-    checking = boolean(setting("ssh_host_key_checking", "host_key_checking", default=constants.HOST_KEY_CHECKING))
-    extra = " ".join(setting(item, flag=item) for item in ("ssh_args", "ssh_common_args", "ssh_extra_args"))
-    ssh = [
-        setting("ssh_executable", default="ssh"),
-        *shlex.split(extra),
-        *(word for flag, value in options.items() if value for word in (flag, value)),
-        *("-T", "-oBatchMode=yes", "-oConnectTimeout=30", "-oLogLevel=ERROR"),
-        *["-oStrictHostKeyChecking=no"] * (not checking),
-        *("--", address),
-    ]
+    address = str(variables.get("ansible_ssh_host") or variables.get("ansible_host") or name)
+    # The first value of an option counts. A master that persisted would keep the agent's pipes open.
+    ssh = [str(setting("ssh_executable")), "-T", "-oBatchMode=yes", "-oControlMaster=no"]
+    for option in ("ssh_args", "ssh_common_args", "ssh_extra_args"):
+        ssh += shlex.split(setting(option) or "")
+    for flag, option in (("-l", "remote_user"), ("-p", "port"), ("-i", "private_key_file")):
+        if value := setting(option):
+            ssh += [flag, os.path.expanduser(str(value))]
+    if not setting("host_key_checking"):
+        ssh.append("-oStrictHostKeyChecking=no")
     python = variables.get("ddp_probe_python")
-    return {"ssh": ssh, "address": str(variables.get("ddp_probe_address", address)), "python": python and str(python)}
+    return {
+        "ssh": [*ssh, "-oConnectTimeout=30", "-oLogLevel=ERROR", "--", address],
+        "address": str(variables.get("ddp_probe_address", address)),
+        "python": str(python) if python else None,
+    }

@@ -11,7 +11,7 @@ from unit.simulation import Cluster
 
 from lab.driver import Ansible
 from plugins.module_utils._logs.explain import explain_text
-from plugins.plugin_utils._probe_files import ProbeFiles, facts_of
+from plugins.plugin_utils._probe_report.files import ProbeFiles, facts_of
 
 from .timing import alone, with_memory
 

@@ -25,11 +25,11 @@ RESULT = {
 name, decoder = sys.argv[1], wire.Decoder()
 while data := os.read(0, 1 << 16):
     for _, message in decoder.feed(data):
-        facts = {"facts": FACTS} if message.get("work") == "inspect" else {}
+        facts = {"facts": FACTS} if message.get("job", {}).get("work") == "inspect" else {}
         answers = {
             "ping": {"op": "pong"},
             "listen": {"op": "ports", "ports": [1]},
-            "run": {"op": "result", "job": message.get("job"), "ranks": [{**RESULT, **facts}]},
+            "run": {"op": "result", "number": message.get("number"), "ranks": [{**RESULT, "node": name, **facts}]},
         }
         if message["op"] == "quit":
             os._exit(0)

@@ -12,6 +12,7 @@ UPSTREAM = Path(os.environ.get("GPUREADY_UPSTREAM") or ROOT.parent / "shared/ups
 
 PROGRAMS = ROOT / ".lab/programs"
 HELM3 = PROGRAMS / "helm3/bin"
+OLD_TORCH = PROGRAMS / "old-torch/bin"
 CNI = PROGRAMS / "conda/lib/cni"
 DEBIAN = PROGRAMS / "debian"
 LOCK = ROOT / ".lab/lock"

@@ -18,6 +18,8 @@ CONDA = {
         "cni-plugins",
     ],
     "oc": ["openshift-cli"],
+    # The oldest Python that the nodes may have, and one of the releases whose store takes no listening socket.
+    "old-torch": ["python=3.9", "pytorch 2.5.* cpu_generic*"],
     "helm3": ["kubernetes-helm=3.19"],
 }
 # Debian packages that are unpacked rather than installed, so that no system service starts, by a file of theirs.

@@ -1,22 +1,45 @@
-"""Write the tables of docs/causes.md that the code holds: `make specs`."""
+"""Write the pages that the code's tables hold: `make specs`."""
 
 from pathlib import Path
 
-from plugins.module_utils._logs import fixes
-from plugins.module_utils._probe.plan import causes
+from plugins.module_utils._base.causes import NETWORK, SECTIONS
+from plugins.module_utils._probe.plan.checks import CHECKS
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/causes.md"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 MARK = "<!-- `make specs` writes the rest. -->\n"
 
 
-def _table(title, table):
-    rows = "".join(f"| `{cause}` | {fix} |\n" for cause, fix in sorted(table.items()))
-    return f"\n## {title}\n\n| Cause | Fix |\n|---|---|\n{rows}"
+def _table(heads, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heads, ["---"] * len(heads), *rows))
 
 
-def page_text():
-    return PAGE.read_text().partition(MARK)[0] + MARK + _table("Probe", causes.FIXES) + _table("Logs", fixes.FIXES)
+def _cause(cause):
+    notes = [cause.origin.value]
+    if cause.waivable:
+        notes.append("waivable")
+    if cause.cleared_by != NETWORK:
+        notes.append(f"cleared by `{cause.cleared_by}`")
+    return f"`{cause.slug}`", ", ".join(notes), cause.meaning, cause.fix
+
+
+def _causes():
+    heads = ("Cause", "Origin", "Meaning", "Fix")
+    return "".join(f"\n## {title}\n\n{_table(heads, sorted(map(_cause, rows)))}" for title, rows in SECTIONS.items())
+
+
+def _checks():
+    rows = [
+        (f"`{check.name}`", check.unit, check.source.value, check.rule.value, f"`{check.cause}`") for check in CHECKS
+    ]
+    return "\n" + _table(("Check", "Figure", "From", "Rule", "Cause"), rows)
+
+
+def pages():
+    """Each page's path, and what it should hold."""
+    tables = {DOCS / "causes.md": _causes(), DOCS / "checks.md": _checks()}
+    return {path: path.read_text().partition(MARK)[0] + MARK + text for path, text in tables.items()}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page_text())
+    for path, text in pages().items():
+        path.write_text(text)

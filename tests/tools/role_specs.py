@@ -7,6 +7,7 @@ import yaml
 
 from plugins.doc_fragments.options import ModuleDocFragment
 from plugins.plugin_utils import _roles
+from plugins.plugin_utils._arguments import role_options
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -38,7 +39,7 @@ def _as_role_option(option):
 def spec_text(role):
     module = _roles.MODULES[role]
     documentation = documented(module)
-    options = {f"{role}_{name}": _as_role_option(documentation["options"][name]) for name in _roles.options(module)}
+    options = {f"{role}_{name}": _as_role_option(documentation["options"][name]) for name in role_options(module)}
     main = {key: documentation[key] for key in ("short_description", "description")}
     text = yaml.dump(
         {"argument_specs": {"main": {**main, "options": options}}}, Dumper=Dumper, sort_keys=False, width=110

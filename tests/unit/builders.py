@@ -1,9 +1,14 @@
 """Nodes, parameters and reports for tests that need no cluster."""
 
+import importlib
 import time
 
-from plugins.module_utils._inventory.nodes import parse_node, parse_scan
-from plugins.module_utils._probe.launch.base import Roster
+import pytest
+
+from lab.layout import ROOT
+from plugins.module_utils._inventory.nodes import parse_node
+from plugins.module_utils._inventory.scans import parse_scan
+from plugins.module_utils._probe.launch.base import Conclusion, Roster
 from plugins.module_utils._probe.report import document
 from plugins.modules import ddp_probe
 from plugins.plugin_utils._arguments import validate
@@ -31,6 +36,21 @@ def node(name="gpu-1", devices=(), labels=None, resources=None, modules=("amdgpu
     return parsed
 
 
+def conclusion_of(cluster, **given):
+    settings = probe_settings(**given)
+    ledger = cluster.probe(**vars(settings.policy))
+    report = document.build(
+        settings, Roster("the simulated cluster", ledger.targets), {"all": ledger}, [], [], time.time()
+    )
+    return Conclusion(report, ledger.proven)
+
+
 def report_of(cluster, **given):
-    ledger = cluster.probe()
-    return document.build(probe_settings(**given), Roster(ledger.targets), {"all": ledger}, [], [], time.time())
+    return conclusion_of(cluster, **given).report
+
+
+def on_the_node(name, folder="probe"):
+    """A module of the code that runs on nodes, which imports its siblings by their bare names."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / folder)
+        return importlib.import_module(name)

@@ -5,14 +5,15 @@ from unit.builders import params
 from plugins.module_utils._amd import objects as amd
 from plugins.module_utils._amd import versions
 from plugins.module_utils._base.data import merged
-from plugins.module_utils._install import components, nfd
 from plugins.module_utils._kube.kinds import NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE
 from plugins.module_utils._metrics import adapter, monitoring
 from plugins.module_utils._metrics import objects as metrics
 from plugins.module_utils._metrics.exporters import Exporter
+from plugins.module_utils._nfd import install as nfd
 from plugins.module_utils._nvidia import objects as nvidia
 from plugins.module_utils._nvidia.platforms import PLATFORMS, Found, quirks
 from plugins.module_utils._rdma import objects as rdma
+from plugins.module_utils._site.components import ADDONS
 from plugins.modules import amd_gpu, nvidia_gpu, rdma_network
 
 SITE = {"image_registry": "mirror.example", "pull_secrets": "registry", "http_proxy": "http://proxy.example:3128"}
@@ -50,20 +51,24 @@ def nvidia_plans():
 def chart_values():
     """The file of upstream's values, and ours."""
     ours = [
-        ("node-feature-discovery-0.19.0", components.NFD, nfd.VALUES),
-        ("cert-manager-v1.21.1", components.CERT_MANAGER, {"crds": {"enabled": True}}),
+        ("node-feature-discovery-0.19.0", ADDONS["nfd"], nfd.VALUES),
+        ("cert-manager-v1.21.1", ADDONS["cert-manager"], {"crds": {"enabled": True}}),
         *(
-            (f"amd-gpu-operator-{v}", components.AMD_OPERATOR, amd.chart_values(v, AMD, True, True))
+            (f"amd-gpu-operator-{v}", ADDONS["amd-gpu"], amd.chart_values(v, AMD, True, True))
             for v in ("v1.3.0", "v1.5.1")
         ),
         *(
-            ("nvidia-gpu-operator-v26.7.0", components.NVIDIA_OPERATOR, merged(nvidia.CHART_VALUES, spec))
+            ("nvidia-gpu-operator-v26.7.0", ADDONS["nvidia-gpu"], merged(nvidia.CHART_VALUES, spec))
             for spec, __ in nvidia_plans()
         ),
-        ("network-operator-26.4.1", components.NETWORK_OPERATOR, rdma.chart_values("k3s")),
-        ("aws-efa-k8s-device-plugin-v0.5.30", components.EFA_PLUGIN, {"tolerations": RDMA.tolerations}),
-        ("kube-prometheus-stack-88.5.3", components.PROMETHEUS_STACK, {}),
-        ("prometheus-adapter-5.3.0", components.ADAPTER, adapter.values("https://thanos:9091", 120, openshift=True)),
+        ("network-operator-26.4.1", ADDONS["network-operator"], rdma.chart_values("k3s")),
+        ("aws-efa-k8s-device-plugin-v0.5.30", ADDONS["efa"], {"tolerations": RDMA.tolerations}),
+        ("kube-prometheus-stack-88.5.3", ADDONS["prometheus"], {}),
+        (
+            "prometheus-adapter-5.3.0",
+            ADDONS["metrics-adapter"],
+            adapter.values("https://thanos:9091", 120, openshift=True),
+        ),
     ]
     return [(name, merged(AMD.site.images.values(component, "v1"), values)) for name, component, values in ours]
 

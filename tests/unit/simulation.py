@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field
 
+from plugins.module_utils._probe.contracts import Facts
 from plugins.module_utils._probe.plan import rounds
 from plugins.module_utils._probe.plan.ledger import Ledger, Policy, Target
 from plugins.module_utils._probe.plan.trials import Outcome
@@ -37,13 +38,18 @@ class Cluster:
     logs: dict = field(default_factory=dict)
     hardware: dict = field(default_factory=dict)
     rdma: bool = False
+    # Nodes that an earlier probe labelled or quarantined.
+    marked: set = field(default_factory=set)
     # Called with each round before it runs.
     before_round: object = None
 
     def probe(self, **policy):
         self.random, self.rounds = random.Random(self.seed), []
         self.nodes = [name(index) for index in range(self.size)]
-        targets = [Target(node, hardware=self.hardware.get(node, "h"), offers_rdma=self.rdma) for node in self.nodes]
+        targets = [
+            Target(node, hardware=self.hardware.get(node, "h"), offers_rdma=self.rdma, marked=node in self.marked)
+            for node in self.nodes
+        ]
         ledger = Ledger(targets, Policy(**policy))
         plan = rounds.probe(ledger)
         try:
@@ -64,12 +70,13 @@ class Cluster:
     def vary(self, value):
         return value * self.random.uniform(1 - self.noise, 1 + self.noise)
 
-    def run(self, trial):
+    def run(self, trial) -> Outcome:
         places = [(part.node, gpu) for part in trial.parts for gpu in part.gpus]
         if trial.kind == "inspect":
             result = {"facts": self.describe(trial.nodes[0])}
         elif trial.kind == "compute":
-            result = {"wrong": 0, "tflops": self.vary(600), **self.compute.get(places[0], {})}
+            result = {"wrong": 0, **self.compute.get(places[0], {})}
+            result["figures"] = {"tflops": result.pop("tflops", self.vary(600))}
         else:
             result = self.collective(trial, places)
         base = {"status": "done", "stage": "timing"}
@@ -77,11 +84,15 @@ class Cluster:
         ranks = [{**base, "node": n, "gpu": gpu, "log": log and self.logs.get(n, log), **result} for n, gpu in places]
         return Outcome(trial, ranks)
 
-    def describe(self, node):
+    def describe(self, node) -> Facts:
         card = {"bus": "0000:01:00.0", "driver": "580", "uncorrected_errors": 0, "pcie_width": 16}
         return {
             "gpus": ["H100"] * self.gpus,
+            "python": "3.12",
+            "kernel": "6.8",
             "cpu": "EPYC",
+            "cpus": 96,
+            "gpu_processes": 0,
             "driver": "580",
             "toolkit": "CUDA 13",
             "torch": "2.9",

@@ -1,18 +1,17 @@
 """The wire format, the agent's way out, and what a node reads about itself."""
 
-import importlib.util
+import os
 import subprocess
 import sys
 
 import pytest
+from unit.builders import on_the_node
 
 from lab.layout import ROOT
 from plugins.module_utils._probe import wire
 from plugins.module_utils._probe.method import GIB, sweep_sizes
 
-spec = importlib.util.spec_from_file_location("machine", ROOT / "probe/machine.py")
-machine = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(machine)
+machine = on_the_node("machine")
 
 
 def test_messages_survive_short_lines_noise_and_interleaving():
@@ -65,10 +64,60 @@ def test_cards_and_rdma_ports_are_read_from_sys(tmp_path):
     (card,) = machine.amd_cards(tmp_path)
     assert (card["driver"], card["uncorrected_errors"], card["pcie_width"]) == ("6.12.12", 2, 8)
     assert machine.rdma_ports(tmp_path) == [
-        {"name": "mlx5_0:1", "active": True, "gbit": 400, "link_layer": "Ethernet", "gids": {"3": "RoCE v2"}}
+        {
+            "name": "mlx5_0:1",
+            "active": True,
+            "usable": False,
+            "gbit": 400,
+            "link_layer": "Ethernet",
+            "gids": {"3": "RoCE v2"},
+        }
     ]
+
+
+def test_a_port_is_usable_where_its_device_is_offered(tmp_path):
+    for number in (0, 1):
+        for part in ("ports/1", f"device/infiniband_verbs/uverbs{number}"):
+            (tmp_path / f"sys/class/infiniband/mlx5_{number}" / part).mkdir(parents=True)
+    (tmp_path / "dev/infiniband/uverbs1").mkdir(parents=True)
+    assert [port["usable"] for port in machine.rdma_ports(tmp_path)] == [False, True]
 
 
 def test_nvidia_smi_cells_without_a_value_are_unknown():
     (card,) = machine.nvidia_cards("00000000:1B:00.0, 580.65.06, [N/A], 16\n")
     assert (card["uncorrected_errors"], card["pcie_width"]) == (None, 16)
+
+
+# A rank that logs through C's buffered output, as NCCL does, and then fails in one of three ways.
+FAILING = """
+import ctypes, os, select, sys, time
+from children import RunningJob
+
+def work(*_):
+    ctypes.CDLL(None).printf(b"NCCL WARN the reason\\n")
+    _[-1]({"stage": "init"})
+    {"raise": lambda: 1 / 0, "abort": os.abort, "hang": lambda: time.sleep(600)}[sys.argv[1]]()
+
+job = RunningJob(work, {"ranks": [(0, 0)], "meeting": None, "timeout": 60}, [])
+(child,) = job.children
+while child.running and not (sys.argv[1] == "hang" and child.state["stage"] == "init"):
+    job.hear(child)
+print(job.results("a")[0]["log"])
+child.kill()
+"""
+
+
+@pytest.mark.parametrize("how", ["raise", "abort", "hang"])
+def test_a_failing_ranks_log_is_kept(how):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    assert "the reason" in subprocess.check_output(
+        [sys.executable, "-c", FAILING, how], cwd=ROOT / "probe", env=env, text=True
+    )
+
+
+def test_a_monitoring_daemon_does_not_make_an_amd_node_busy(tmp_path):
+    for name, text in {"7/vram_51": "0", "8/vram_51": "4096", "9/queues/0/size": "1"}.items():
+        path = tmp_path / "sys/class/kfd/kfd/proc" / name
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+    assert machine.amd_processes(tmp_path) == 2

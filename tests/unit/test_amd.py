@@ -5,7 +5,7 @@ from plugins.module_utils._amd import versions
 from plugins.module_utils._base.masking import masked
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._inventory.cards import AMD
-from plugins.module_utils._ready.gpus import standing_fault
+from plugins.module_utils._ready.gpus import missing_gpus
 from plugins.modules import amd_gpu
 
 MI50, MI300X = "1002:66a1:0380", "1002:74a1:1200"
@@ -49,7 +49,7 @@ def test_only_real_gpus_make_a_gpu_node():
     ],
 )
 def test_gpus_that_are_not_allocatable_are_a_finding(machine, cause):
-    assert getattr(standing_fault(machine), "cause", None) == cause
+    assert getattr(missing_gpus(machine), "cause", None) == cause
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The collection's parts agree with each other."""
 
 import ast
+import graphlib
 import importlib
 import re
 import subprocess
@@ -10,7 +11,10 @@ import yaml
 from tools import role_specs
 
 from lab.layout import ROOT, environment
+from plugins.module_utils._base import causes
+from plugins.module_utils._probe.plan.checks import CHECKS
 from plugins.plugin_utils import _roles
+from plugins.plugin_utils._arguments import role_options
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
 # Each package of module_utils may import only those before it.
@@ -21,6 +25,7 @@ LAYERS = [
     "_install",
     "_ready",
     "_logs",
+    "_nfd",
     "_amd",
     "_nvidia",
     "_rdma",
@@ -67,7 +72,7 @@ def test_ansible_doc_shows_every_page():
 def test_a_role_passes_every_variable_and_documents_it(role):
     assert role_specs.spec_path(role).read_text() == role_specs.spec_text(role), "run `make specs`"
     passed = yaml.safe_load((ROOT / "roles" / role / "tasks/main.yml").read_text())[0][f"gpuready.cluster.{role}"]
-    for option in _roles.options(_roles.MODULES[role]):
+    for option in role_options(_roles.MODULES[role]):
         assert passed[option] == f"{{{{ {role}_{option} | default(omit) }}}}"
 
 
@@ -98,3 +103,35 @@ def test_imports_point_one_way():
         "tests/lab": ("plugins",),
     }.items():
         assert not [path for path in (ROOT / folder).rglob("*.py") for name in imports(path) if name.startswith(barred)]
+
+
+def test_no_import_is_circular():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    paths = [path for folder in ("plugins", "probe", "sweep") for path in (ROOT / folder).rglob("*.py")]
+    names = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+    graph = {}
+    for name, path in names.items():
+        targets = {*imports(path), *(f"{path.parent.name}.{sibling}" for sibling in imports(path))}
+        for item in ast.walk(ast.parse(path.read_text())):
+            if isinstance(item, ast.ImportFrom) and item.level:
+                package = [*name.split(".")[: -item.level], *filter(None, [item.module])]
+                targets |= {".".join([*package, alias.name]) for alias in item.names}
+        graph[name] = targets & names.keys()
+    assert "plugins.module_utils._probe.jobs" in graph["plugins.module_utils._probe.session"]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(names)
+
+
+def test_every_cause_in_the_code_is_in_the_registry():
+    """The cause is the second argument of these calls, or the fourth of a ledger's."""
+    places = {"Obstacle": 1, "problem": 1, "Trouble": 0, "Diagnosis": 0, "Finding": 2, "hint": 2}
+    places.update(conclude=3, conclude_unless_waived=3)
+    named = {check.cause for check in CHECKS}
+    for path in (ROOT / "plugins").rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text())):
+            place = places.get(ast.unparse(call.func).rpartition(".")[2]) if isinstance(call, ast.Call) else None
+            if place is not None and len(call.args) > place and isinstance(call.args[place], ast.Constant):
+                named.add(call.args[place].value)
+    assert {"csv", "olm-failed", "no-ipam", "slow-link"} <= named <= causes.CAUSES.keys()
+    assert len(causes.CAUSES) == sum(map(len, causes.SECTIONS.values()))
+    rounds = {causes.NETWORK, causes.NETWORK_SPEED, causes.FLOOR, causes.TRANSPORT}
+    assert {cause.cleared_by for cause in causes.CAUSES.values()} <= rounds | {check.name for check in CHECKS}

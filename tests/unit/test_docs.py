@@ -11,8 +11,9 @@ from plugins.plugin_utils import _roles
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_causes_page_is_current():
-    assert causes.PAGE.read_text() == causes.page_text(), "run `make specs`"
+def test_the_causes_and_checks_pages_are_current():
+    for path, text in causes.pages().items():
+        assert path.read_text() == text, "run `make specs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

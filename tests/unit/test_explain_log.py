@@ -3,8 +3,8 @@ import tracemalloc
 
 import pytest
 
+from plugins.module_utils._base.causes import CAUSES, SECTIONS
 from plugins.module_utils._logs.explain import CHUNK, Explainer, explain_text
-from plugins.module_utils._logs.fixes import FIXES
 from plugins.module_utils._logs.signatures import SIGNATURES
 
 INFO, WARN = "gpu-1:41:97 [0] NCCL INFO ", "gpu-1:41:97 [0] misc/file.cc:12 NCCL WARN "
@@ -48,7 +48,8 @@ def test_each_shared_log_has_its_cause(shared):
 
 
 def test_every_cause_has_a_fix_and_every_fix_a_cause():
-    assert {cause for signature in SIGNATURES for cause in signature.causes.split()} == set(FIXES)
+    named = {cause for signature in SIGNATURES for cause in signature.causes.split()}
+    assert {cause.slug for cause in SECTIONS["Logs"]} <= named <= set(CAUSES)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from plugins.module_utils._base.data import contains
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._inventory import distribution
 from plugins.module_utils._inventory.rdma import Network, rdma_resources
-from plugins.module_utils._nvidia import counters, objects
+from plugins.module_utils._nvidia import counters, objects, readiness
 from plugins.module_utils._nvidia.platforms import Found, quirks
 from plugins.module_utils._probe.launch import rdma
 from plugins.module_utils._probe.launch.images import IMAGES, image_for
@@ -194,3 +194,20 @@ def test_the_image_suits_the_driver(driver, image):
 
 def test_the_example_constraints_are_those_that_the_probe_would_make():
     assert yaml.safe_load((ROOT / "examples/rbac/probe-openshift.yml").read_text()) == rdma.scc("gpuready-probe")
+
+
+@pytest.mark.parametrize(
+    ("plugin", "stale"),
+    [
+        ({"version": "v1", "config": {"name": "gpuready-sharing-1"}}, None),
+        ({"version": "v2", "config": {"name": "gpuready-sharing-1"}}, "no operand runs lab/plugin:v2 yet."),
+        ({"version": "v1"}, "an operand still uses ConfigMap gpuready-sharing-1."),
+    ],
+)
+def test_a_policy_that_is_still_ready_from_before_a_change_does_not_end_the_wait(plugin, stale):
+    operand = {"containers": [{"image": "lab/plugin:v1"}], "volumes": [{"configMap": {"name": "gpuready-sharing-1"}}]}
+    policy = {
+        "spec": {"devicePlugin": {"repository": "lab", "image": "plugin", **plugin}},
+        "status": {"state": "ready"},
+    }
+    assert readiness._not_acted_on(policy, [{"spec": {"template": {"spec": operand}}}]) == stale

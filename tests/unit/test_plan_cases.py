@@ -5,6 +5,8 @@ from itertools import combinations
 import pytest
 from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, found, unhealthy
 
+from plugins.module_utils._probe.plan.history import Baseline
+
 EVERY = [f"n{index}" for index in range(8)]
 
 
@@ -17,7 +19,7 @@ def card(**changes):
 
 
 def port(active=True):
-    return {"name": "mlx5_0:1", "active": active, "gbit": 400, "link_layer": "InfiniBand", "gids": {}}
+    return {"name": "mlx5_0:1", "active": active, "usable": True, "gbit": 400, "link_layer": "InfiniBand", "gids": {}}
 
 
 @pytest.mark.parametrize(
@@ -119,10 +121,10 @@ def test_the_speed_of_two_nodes_is_judged_only_against_a_floor():
 
 def test_a_cluster_that_is_slow_all_over_fails_a_floor_or_its_baseline():
     slow = dict.fromkeys(EVERY, 0.5)
-    baseline = {"nodes": dict.fromkeys(EVERY, PAIR_BUSBW), "peaks": {frozenset(EVERY): PAIR_BUSBW}}
+    baseline = Baseline(dict.fromkeys(EVERY, PAIR_BUSBW), {frozenset(EVERY): PAIR_BUSBW})
     assert not found(Cluster(8, slow=slow).probe())
     assert not found(Cluster(8).probe(baseline=baseline, min_busbw=90))
-    for policy in ({"min_busbw": 90}, {"baseline": baseline}, {"baseline": {**baseline, "nodes": {}}}):
+    for policy in ({"min_busbw": 90}, {"baseline": baseline}, {"baseline": Baseline({}, baseline.peaks)}):
         assert found(Cluster(8, slow=slow).probe(**policy)) == [("cluster", EVERY, "below-floor")]
 
 

@@ -8,10 +8,9 @@ from unit.builders import probe_settings, report_of
 from unit.simulation import Cluster
 
 from plugins.module_utils._base.task import Error
-from plugins.module_utils._probe.quarantine import Sentence, decide
-from plugins.plugin_utils._probe_files import ProbeFiles, facts_of
-from plugins.plugin_utils._probe_junit import junit
-from plugins.plugin_utils._probe_page import page
+from plugins.plugin_utils._probe_report.files import ProbeFiles, facts_of
+from plugins.plugin_utils._probe_report.junit import junit
+from plugins.plugin_utils._probe_report.page import page
 
 STORED = Path(__file__).parent / "stored"
 
@@ -67,6 +66,9 @@ def test_only_a_true_rule_passes(rule, verdict):
         ({"max_bytes": "lots"}, "from 1K to 64G"),
         ({"step_timeout": "0"}, "from 1 to 3600"),
         ({"collectives": "all_gater"}, "Did you mean all_gather?"),
+        ({"selector": "pool in new"}, "no label selector"),
+        ({"selector": "pool=new", "nodes": "a"}, "Give one of them"),
+        ({"launcher": "slurm", "nodes": "a,b,c", "node_count": 2}, "Give one of them"),
         ({"waive": "data-corruption"}, "but takes"),
         ({"nodes": "-oProxyCommand=x"}, "not a node's name"),
         ({"nodes": [f"n{n}" for n in range(9000)]}, "the limit is 8192"),
@@ -83,28 +85,7 @@ def test_bad_probe_settings_are_named(given, message):
 def test_a_stored_report_of_format_1_is_a_baseline_for_its_own_backend():
     given = {"baseline_file": "b", "files": {"b": (STORED / "ddp_probe.v1.json").read_text()}}
     baseline = probe_settings(backend="gloo", **given).policy.baseline
-    assert set(baseline["nodes"]) == {"gpu-1", "gpu-2", "gpu-3", "gpu-4"}
-    assert list(baseline["peaks"]) == [frozenset(baseline["nodes"])]
+    assert set(baseline.speeds) == {"gpu-1", "gpu-2", "gpu-3", "gpu-4"}
+    assert list(baseline.peaks) == [frozenset(baseline.speeds)]
     with pytest.raises(Error, match="measured with gloo"):
         probe_settings(**given)
-
-
-def test_quarantine_takes_only_faulty_nodes_and_counts_those_already_held():
-    report = report_of(Cluster(10, hung=dict.fromkeys(["n0", "n1", "n2"], "init"), links={frozenset(["n5", "n8"]): 0}))
-    decision = decide(report, {"elsewhere": Sentence("slow-node", "node", "nccl")}, {"n0"}, limit=2)
-    assert (list(decision.hold), decision.over_limit, decision.release) == (["n1"], ["n2"], [])
-
-
-@pytest.mark.parametrize(
-    ("size", "backend", "sentence", "released"),
-    [
-        (4, "nccl", Sentence("slow-node", "node", "nccl"), True),
-        (2, "nccl", Sentence("slow-node", "node", "nccl"), False),
-        (1, "nccl", Sentence("node-unreachable", "node", "nccl"), False),
-        (1, "nccl", Sentence("ecc-errors", "gpu", "nccl"), True),
-        (4, "gloo", Sentence("ecc-errors", "gpu", "nccl"), False),
-    ],
-)
-def test_only_a_probe_that_could_see_the_fault_releases_a_node(size, backend, sentence, released):
-    report = {**report_of(Cluster(size)), "backend": backend}
-    assert decide(report, {"n0": sentence}, set(), limit=2).release == ["n0"] * released

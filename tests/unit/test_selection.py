@@ -4,7 +4,7 @@ import pytest
 from unit.builders import node, probe_settings
 
 from plugins.module_utils._probe.launch.base import Roster
-from plugins.module_utils._probe.launch.selection import enrol
+from plugins.module_utils._probe.launch.selection import blame_missing_gpus, enrol
 
 H100, MI300X = "10de:2330:0302", "1002:74a1:1200"
 POOL = [{"spec": {"selector": {"feature.node.kubernetes.io/amd-gpu": "true", "pool": "a"}}}]
@@ -14,7 +14,9 @@ def roster_with(card, labels, device_configs=(), **settings):
     """A working node, and one that offers none of its GPUs."""
     roster = Roster()
     nodes = [node("good", [H100], resources={"nvidia.com/gpu": 1}), node("other", [card], labels)]
-    enrol(roster, nodes, {}, device_configs, probe_settings(**settings))
+    enrol(roster, nodes, {}, (), lambda: device_configs, probe_settings(**settings))
+    if not settings:
+        blame_missing_gpus(roster, nodes, lambda name: None)
     return roster
 
 

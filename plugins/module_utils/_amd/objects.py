@@ -6,13 +6,12 @@ import json
 from collections.abc import Sequence
 
 from .._base.data import compact, contains, dig, merged
-from .._base.pools import Pool
 from .._base.task import Json
 from .._base.text import release_number
 from .._inventory.cards import ACCELERATOR, AMD, AMD_CARDS, AMD_GPU_LABEL
 from .._inventory.nodes import Node
-from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Kind, title
-from .settings import Settings
+from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Kind
+from .settings import AmdPool, Settings
 from .versions import PINS, Pins
 
 _GPU_NODES = {AMD_GPU_LABEL: "true"}
@@ -25,11 +24,19 @@ _OPERANDS = {
     "metrics-exporter": ("metricsExporter", "enable", False),
     "test-runner": ("testRunner", "enable", False),
     "device-config-manager": ("configManager", "enable", False),
-}
+}  # The fields of a DeviceConfig that we set only at times. Any other that it has, and a run lacks, was the user's.
+OPTIONAL_FIELDS = [
+    "selector",
+    *(f"driver.{key}" for key in ("version", "image", "blacklist", "tolerations", "imageRegistrySecret")),
+    *(f"devicePlugin.{key}" for key in ("devicePluginTolerations", "nodeLabellerTolerations", "imageRegistrySecret")),
+    *(f"metricsExporter.{key}" for key in ("image", "config", "port", "tolerations", "imageRegistrySecret")),
+    *(f"testRunner.{key}" for key in ("image", "tolerations", "imageRegistrySecret")),
+    *(f"configManager.{key}" for key in ("image", "config", "configManagerTolerations", "imageRegistrySecret")),
+]
 
 
 def needs_kmm(version: str, settings: Settings) -> bool:
-    return release_number(version) < _OPTIONAL_KMM or settings.params["driver_enabled"]
+    return release_number(version) < _OPTIONAL_KMM or settings.driver_enabled
 
 
 def chart_values(version: str, settings: Settings, own_kmm: bool, any_kmm: bool) -> Json:
@@ -60,9 +67,9 @@ def feature_rule(settings: Settings, kind: Kind, namespace: str) -> Json:
     return kind.new("gpuready-amd-gpu", namespace, spec={"rules": [rule]})
 
 
-def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, openshift: bool) -> list[Json]:
+def pool_objects(settings: Settings, pool: AmdPool, namespace: str, pins: Pins, openshift: bool) -> list[Json]:
     """A pool's ConfigMaps, then its DeviceConfig: a missing ConfigMap blocks every operand."""
-    params, tolerations = settings.params, settings.tolerations
+    tolerations = settings.tolerations
     maps: list[Json] = []
     images = settings.site.images
     rocm, secret = images.at(_IMAGES), next(iter(images.secret_references), None)
@@ -75,7 +82,7 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, ope
     spec: Json = {
         "selector": {**_GPU_NODES, **pool.selector},
         # The CRD's default is to manage the driver.
-        "driver": {"enable": params["driver_enabled"]},
+        "driver": {"enable": settings.driver_enabled},
         "commonConfig": {"initContainerImage": images.at("docker.io/library/busybox:1.36")},
         "devicePlugin": {
             "enableNodeLabeller": True,
@@ -84,19 +91,19 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, ope
             "devicePluginTolerations": tolerations,
             "nodeLabellerTolerations": tolerations,
         },
-        "metricsExporter": {"enable": params["exporter_enabled"]},
-        "testRunner": {"enable": params["test_runner_enabled"]},
-        "configManager": {"enable": bool(params["partition_profiles"])},
+        "metricsExporter": {"enable": settings.exporter_enabled},
+        "testRunner": {"enable": settings.test_runner_enabled},
+        "configManager": {"enable": bool(settings.partition_profiles)},
     }
-    if params["driver_enabled"]:
+    if settings.driver_enabled:
         spec["driver"].update(
-            version=settings.asked(pool, "driver_version"),
-            image=params["driver_image"],
+            version=settings.driver_version_of(pool),
+            image=settings.driver_image,
             # The kernel's own amdgpu would load first. On OpenShift that takes a MachineConfig, which reboots nodes.
-            blacklist=not openshift or None,
+            blacklist=None if openshift else True,
             tolerations=tolerations if release_number(pins.operator) >= (1, 4, 0) else None,
         )
-    if params["exporter_enabled"]:
+    if settings.exporter_enabled:
         config = settings.exporter_config(pins.exporter)
         spec["metricsExporter"].update(
             image=f"{rocm}/device-metrics-exporter:{pins.exporter}",
@@ -105,19 +112,19 @@ def pool_objects(settings: Settings, pool: Pool, namespace: str, pins: Pins, ope
             port=config.get("ServerPort") or 5000,
             tolerations=tolerations,
         )
-    if params["test_runner_enabled"]:
+    if settings.test_runner_enabled:
         spec["testRunner"].update(image=f"{rocm}/test-runner:{pins.operator}", tolerations=tolerations)
-    if params["partition_profiles"]:
+    if settings.partition_profiles:
         spec["configManager"].update(
             image=f"{rocm}/device-config-manager:{pins.operator}",
-            config=config_map("partitions", {"gpu-config-profiles": params["partition_profiles"]}),
+            config=config_map("partitions", {"gpu-config-profiles": settings.partition_profiles}),
             configManagerTolerations=tolerations,
         )
     for section in ("driver", "devicePlugin", "metricsExporter", "testRunner", "configManager"):
         if spec[section].get("enable", True):
             spec[section]["imageRegistrySecret"] = secret
     metadata = {"annotations": {PINS: json.dumps(pins._asdict())}}
-    spec = merged(compact(spec), params["spec"], pool.options["spec"])
+    spec = merged(compact(spec), settings.spec, pool.spec)
     return [*maps, DEVICE_CONFIG.new(pool.name, namespace, metadata=metadata, spec=spec)]
 
 
@@ -133,16 +140,6 @@ def config_for(node: Node, configs: Sequence[Json]) -> Json:
 def labelled(node: Node) -> dict[str, str]:
     """The node's labels once NFD has applied the rules."""
     return {**node.labels, **_GPU_NODES}
-
-
-def config_maps_of(configs: list[Json]) -> set[str]:
-    """The titles of the ConfigMaps that these DeviceConfigs need. One that GitOps took over still needs ours."""
-    return {
-        title(CONFIG_MAP.new(name, config["metadata"].get("namespace")))
-        for config in configs
-        for section in config.get("spec", {}).values()
-        if (name := dig(section, "config", "name"))
-    }
 
 
 def operands(config: Json) -> list[str]:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from .._base.data import contains, dig
 from .._base.task import Json
-from .._install.components import AMD_OPERATOR
 from .._inventory.cards import AMD, AMD_GPU_LABEL
 from .._inventory.nodes import read_nodes
 from .._kube.converge import is_ours
@@ -19,6 +18,7 @@ from .._kube.pods import condition, is_true
 from .._kube.watch import Watcher
 from .._ready.gpus import node_obstacle, without_operator
 from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
+from .addons import AMD_OPERATOR
 from .objects import operands, selector_of
 
 _READ_LOG = "Read the AMD GPU operator's log."
@@ -33,6 +33,7 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         yield from operator_obstacles(watcher, AMD_OPERATOR, namespace)
     selected: set[str] = set()
     for config in configs:
+        # By the live labels, unlike `config_for`: a node that NFD has not labelled yet is `not-labelled` below.
         members = [node for node in nodes if contains(node.labels, selector_of(config))]
         selected.update(node.name for node in members)
         daemon_sets = owned_by(watcher.objects(DAEMON_SET), config)
@@ -50,19 +51,18 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         for node in nodes:
             if node.name not in selected and AMD_GPU_LABEL not in node.labels:
                 evidence = f"{node.name} has AMD GPUs, but NFD has not labelled it {AMD_GPU_LABEL}."
-                fix = "Read the NFD master's log, or add the card to amd_gpu_extra_pci_ids."
-                yield Obstacle(node.name, "not-labelled", evidence, fix, patience=120)
+                yield Obstacle(node.name, "not-labelled", evidence, patience=120)
 
 
 def _config_obstacle(config: Json, daemon_sets: list[Json]) -> Obstacle | None:
     if is_true(config, "Error"):
         # The operator may not have seen the ConfigMap or the node labels yet.
         evidence = f"{title(config)}: {condition(config, 'Error').get('message')}"
-        return Obstacle(None, "device-config-invalid", evidence, "Correct what the message names.", patience=45)
+        return Obstacle(None, "device-config-invalid", evidence, patience=45)
     if dig(config, "status", "observedGeneration") != config["metadata"]["generation"]:
         return Obstacle(None, "not-reconciled", f"The operator has not acted on {title(config)}.", _READ_LOG)
-    for name in set(operands(config)) - {item["metadata"]["name"] for item in daemon_sets}:
-        return Obstacle(None, "no-operand", f"The operator has not created DaemonSet {name}.", _READ_LOG)
+    if missing := set(operands(config)) - {item["metadata"]["name"] for item in daemon_sets}:
+        return Obstacle(None, "no-operand", f"The operator has not created DaemonSet {min(missing)}.", _READ_LOG)
     return None
 
 
@@ -72,7 +72,6 @@ def _in_flux(state: str) -> bool:
 
 def _installing(node: str, state: str) -> Obstacle:
     evidence = f"The operator's driver on {node} is at {state or 'its first install'}."
-    fix = "Read the logs of the KMM build and worker pods."
     if state.endswith(("Failed", "Timed-Out")):
-        return Obstacle(node, "driver-install", evidence, fix, patience=30)
-    return Obstacle(node, "driver-install", evidence, fix)
+        return Obstacle(node, "driver-install", evidence, patience=30)
+    return Obstacle(node, "driver-install", evidence)

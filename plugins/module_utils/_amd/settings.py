@@ -3,66 +3,95 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from .._base.options import typed, unset
 from .._base.pools import Pool, parse_pools
-from .._base.task import Error, Json
+from .._base.task import Error, Json, Params
 from .._base.text import release_number, words
-from .._install.components import AMD_OPERATOR
 from .._install.provider import Request
 from .._install.site import Site
 from .._kube.tolerations import parse_tolerations
 from . import exporter_config
+from .addons import AMD_OPERATOR
 from .exporter_names import OLDEST, RELEASES
 
-DEFAULT_POOL = Pool("gpus", {}, {"spec": {}, "exporter_version": None, "driver_version": None})
+
+@dataclass(frozen=True)
+class AmdPool(Pool):
+    exporter_version: str | None = None
+    driver_version: str | None = None
+    spec: Json = field(default_factory=dict)
+
+
+DEFAULT_POOL = AmdPool("gpus", {})
 
 
 @dataclass(frozen=True)
 class Settings:
     site: Site
     operator: Request
-    pools: list[Pool]
+    pools: list[AmdPool]
     tolerations: list[Json]
+    spec: Json
     extra_pci_ids: list[str]
+    device_plugin_version: str | None
+    cert_manager_version: str | None
+    driver_enabled: bool
+    driver_version: str | None
+    driver_image: str | None
+    exporter_enabled: bool
+    exporter_version: str | None
+    exporter_config_file: str | None
     # Source's name to its content, in the order that they apply.
     exporter_layers: dict[str, Any]
-    params: Json
+    test_runner_enabled: bool
+    partition_profiles: Json
+    # The options that were not given.
+    unset: frozenset[str]
 
     def exporter_config(self, version: str) -> Json:
-        return exporter_config.build(version, self.exporter_layers, not self.params["exporter_config_file"])
+        return exporter_config.build(version, self.exporter_layers, from_defaults=not self.exporter_config_file)
 
-    def asked(self, pool: Pool, option: str) -> str | None:
-        """A pool's own setting, or else the role's."""
-        return pool.options[option] or self.params[option]
+    def exporter_version_of(self, pool: AmdPool) -> str | None:
+        return pool.exporter_version or self.exporter_version
+
+    def driver_version_of(self, pool: AmdPool) -> str | None:
+        return pool.driver_version or self.driver_version
 
 
-def parse(params: Json) -> Settings:
+def parse(params: Params) -> Settings:
     layers = {}
     if path := params["exporter_config_file"]:
         layers[path] = exporter_config.parse(params["files"][path], path)
     layers["amd_gpu_exporter_config"] = params["exporter_config"]
-    settings = Settings(
+    settings = typed(
+        Settings,
+        params,
         site=Site.from_params(params),
         operator=Request.from_params(params, AMD_OPERATOR, "amd_gpu"),
-        pools=parse_pools("amd_gpu_pools", params["pools"]),
+        pools=parse_pools(AmdPool, "amd_gpu_pools", params["pools"]),
         tolerations=parse_tolerations("amd_gpu_tolerations", params["tolerations"]),
+        spec=params["spec"] or {},
         extra_pci_ids=[_pci_id(text) for text in words(params["extra_pci_ids"])],
+        driver_enabled=bool(params["driver_enabled"]),
         exporter_layers=layers,
-        params=params,
+        test_runner_enabled=bool(params["test_runner_enabled"]),
+        partition_profiles=params["partition_profiles"] or {},
+        unset=unset(params),
     )
     _require_supported("amd_gpu_version", settings.operator.version)
-    release_number(params["cert_manager_version"] or OLDEST)
+    release_number(settings.cert_manager_version or OLDEST)
     for pool in settings.pools or [DEFAULT_POOL]:
-        _require_supported("amd_gpu_exporter_version", settings.asked(pool, "exporter_version"))
-        _check_exporter(settings, settings.asked(pool, "exporter_version"))
-        if params["driver_enabled"] and not (settings.asked(pool, "driver_version") and params["driver_image"]):
+        _require_supported("amd_gpu_exporter_version", settings.exporter_version_of(pool))
+        _check_exporter(settings, settings.exporter_version_of(pool))
+        if settings.driver_enabled and not (settings.driver_version_of(pool) and settings.driver_image):
             raise Error(
                 "amd_gpu_driver_enabled needs amd_gpu_driver_version, and amd_gpu_driver_image: a repository to "
                 "which the operator can push the driver that it builds."
             )
-    if ":" in (params["driver_image"] or "").rpartition("/")[2]:
+    if ":" in (settings.driver_image or "").rpartition("/")[2]:
         raise Error("amd_gpu_driver_image must have no tag. The operator makes one for each kernel.")
     return settings
 

@@ -3,39 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
 
 from .._base.data import dig
 from .._base.pools import Pool, refuse_shared_nodes
-from .._base.task import Error, Json, Task
+from .._base.task import Error, Json, Result, Supply, Task
 from .._base.text import listing
-from .._install import nfd
-from .._install.components import AMD_OPERATOR, CERT_MANAGER, KMM
+from .._install.cluster import Cluster
 from .._install.installer import Installer
 from .._install.provider import Installed, Request
 from .._inventory.cards import AMD
-from .._inventory.disruption import refuse_disruption
-from .._inventory.nodes import Node, read_nodes
-from .._kube.client import Client
-from .._kube.converge import converge, is_ours
+from .._inventory.nodes import Node
+from .._kube.converge import config_maps_named_in, converge, is_ours
 from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, title
 from .._kube.obstacles import require_ready
-from .._kube.watch import Watcher
+from .._nfd.install import require_rules
 from .._ready.workloads import operator_obstacles
-from . import exporter_config, objects, versions
-from .settings import DEFAULT_POOL, Settings
+from . import exporter_config, losses, objects, versions
+from .addons import AMD_OPERATOR, CERT_MANAGER, KMM
+from .settings import DEFAULT_POOL, AmdPool, Settings
 
-_PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
 
-
-def apply(client: Client, task: Task, settings: Settings) -> Json:
-    installer = Installer(client, task, settings.site)
-    if not installer.find(AMD_OPERATOR) and (plugin := installer.survey.bare_plugin(AMD.name)):
+def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
+    client, installer = cluster.client, Installer(cluster, task, settings.site)
+    if not installer.find(AMD_OPERATOR) and (plugin := cluster.workloads.bare_plugin(AMD)):
         task.warn(f"{plugin.title} already offers the AMD GPUs, so no operator is installed beside it.")
         return {"operator": None, "pools": {}}
-    rules = nfd.require_rules(client, task)
-    with Watcher(client) as watcher:
-        nodes = [node for node in read_nodes(watcher) if node.has(AMD) or node.unknown_cards()]
+    rules = require_rules(client, task)
+    nodes = [node for node in cluster.nodes if node.has(AMD) or node.unknown_cards()]
     pin = versions.first_operator((card for node in nodes for card in node.cards(AMD)), installer.openshift)
     operator = installer.target(AMD_OPERATOR, settings.operator, pin)
     live = list(client.items(DEVICE_CONFIG))
@@ -46,26 +40,35 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     wanted, summary = [objects.feature_rule(settings, rules, operator.namespace)], {}
     for pool, held in members:
         cards = (card for node in held for card in node.cards(AMD))
-        asked = settings.asked(pool, "exporter_version"), settings.params["device_plugin_version"]
+        asked = settings.exporter_version_of(pool), settings.device_plugin_version
         pins = versions.pins(operator.release(pin), cards, ours.get(pool.name), *asked)
         wanted += objects.pool_objects(settings, pool, operator.namespace, pins, installer.openshift)
         summary[pool.name] = {"nodes": len(held), "exporter": pins.exporter, "device_plugin": pins.device_plugin}
-        if settings.params["exporter_enabled"] and exporter_config.profiles(settings.exporter_config(pins.exporter)):
-            task.warn("ProfilerMetrics is on. The profiler's helper has crashed and filled disks with core dumps.")
-    disruptions = dict(_disruptions(client, nodes, ours, wanted))
-    refuse_disruption(client, disruptions, settings.params["allow_disruption"])
+        if settings.exporter_enabled:
+            _check_exporter(task, settings.exporter_config(pins.exporter))
+    if members:
+        losses.note(client, task, settings, nodes, list(ours.values()), wanted)
 
     _install(installer, settings, operator, pin, live)
     if members:
-        converge(
-            client, task, AMD_OPERATOR.name, wanted, (DEVICE_CONFIG, CONFIG_MAP, rules), objects.config_maps_of(theirs)
-        )
+        prune = (DEVICE_CONFIG, CONFIG_MAP, rules)
+        converge(client, task, AMD_OPERATOR.name, wanted, prune, spare=config_maps_named_in(theirs))
     return {"operator": operator.as_json(), "pools": summary}
+
+
+def _check_exporter(task: Task, config: Json) -> None:
+    if exporter_config.profiles(config):
+        task.warn("ProfilerMetrics is on. The profiler's helper has crashed and filled disks with core dumps.")
+    if "GPU_GFX_ACTIVITY" not in (dig(config, "GPUConfig", "Fields") or ["GPU_GFX_ACTIVITY"]):
+        task.breaks_metrics = (
+            "The AMD exporter's Fields lack GPU_GFX_ACTIVITY, on which our series and alerts are built."
+        )
+        task.disrupts("leave GPU_GFX_ACTIVITY out of the exporter's Fields", Supply.GPU_SERIES)
 
 
 def _members(
     task: Task, settings: Settings, nodes: list[Node], theirs: list[Json], have_ours: bool
-) -> list[tuple[Pool, list[Node]]]:
+) -> list[tuple[AmdPool, list[Node]]]:
     extra = set(settings.extra_pci_ids)
     for node in nodes:
         if not node.has(AMD) and not extra & set(node.unknown_cards()):
@@ -76,28 +79,13 @@ def _members(
         task.warn(f"Using {listing(map(title, theirs))} as it is. Set amd_gpu_pools to manage other nodes.")
         return []
     pools = settings.pools or [DEFAULT_POOL]
-    others = [Pool(f"someone else's {title(config)}", objects.selector_of(config), {}) for config in theirs]
+    others = [Pool(f"someone else's {title(config)}", objects.selector_of(config)) for config in theirs]
     refuse_shared_nodes(pools, others, {node.name: objects.labelled(node) for node in nodes})
     if outside := [
         node.name for node in nodes if not any(pool.selects(objects.labelled(node)) for pool in (*pools, *others))
     ]:
         task.warn(f"No pool selects {listing(outside)}, so their GPUs will not be offered.")
     return [(pool, [node for node in nodes if pool.selects(objects.labelled(node))]) for pool in pools]
-
-
-def _disruptions(
-    client: Client, nodes: list[Node], ours: dict[str, Json], wanted: list[Json]
-) -> Iterator[tuple[str, list[str]]]:
-    def driver(configs: Sequence[Json], node: Node) -> object:
-        config = objects.config_for(node, configs)
-        spec = dig(config, "spec", "driver", default={})
-        return (config["metadata"]["name"], spec.get("version"), spec.get("image")) if spec.get("enable") else None
-
-    before, after = list(ours.values()), [item for item in wanted if item["kind"] == DEVICE_CONFIG.name]
-    yield "reload the amdgpu driver", [node.name for node in nodes if driver(before, node) != driver(after, node)]
-    profiles = (item for item in wanted if item["kind"] == CONFIG_MAP.name and title(item).endswith("-partitions"))
-    if any(client.request("GET", client.path(item)).get("data") != item["data"] for item in profiles):
-        yield "repartition GPUs", [node.name for node in nodes if _PARTITION_LABEL in node.labels]
 
 
 def _install(installer: Installer, settings: Settings, operator: Installed, pin: str, configs: list[Json]) -> None:
@@ -114,7 +102,7 @@ def _install(installer: Installer, settings: Settings, operator: Installed, pin:
         if installed and installed.version != operator.version:
             _refuse_upgrade_in_flight(configs)
         if dig(settings.operator.values, "kmm", "enabled", default=bundled):
-            _install_cert_manager(installer, settings.params["cert_manager_version"])
+            _install_cert_manager(installer, settings.cert_manager_version)
     installer.ensure(AMD_OPERATOR, settings.operator, values, pin)
 
 
@@ -133,7 +121,7 @@ def _refuse_upgrade_in_flight(configs: list[Json]) -> None:
 
 
 def _install_cert_manager(installer: Installer, version: str | None) -> None:
-    request = Request(version and CERT_MANAGER.spell(version))
+    request = Request(CERT_MANAGER.spell(version) if version else None)
     changes = len(installer.task.changes)
     placed = installer.ensure(CERT_MANAGER, request, {"crds": {"enabled": True}})
     if len(installer.task.changes) > changes and not installer.task.check:

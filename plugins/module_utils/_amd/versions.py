@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from .._base.task import Json
 from .._base.text import release_number
-from .._install.components import AMD_OPERATOR
 from .._inventory.cards import AMD_BY_ID
 from .._kube.converge import annotations_of
+from .addons import AMD_OPERATOR
 
 PINS = "gpuready.cluster/pins"
 # The chart's own default for the plugin and the labeller is `latest`.
@@ -38,7 +38,9 @@ def first_operator(cards: Iterable[str], openshift: bool = False) -> str:
     if limits and all(limits):
         oldest = min(filter(None, limits), key=release_number)
         return max(oldest, _FIRST_CERTIFIED, key=release_number) if openshift else oldest
-    return (openshift and package and package.pin) or AMD_OPERATOR.pin
+    if openshift and package and package.pin:
+        return package.pin
+    return AMD_OPERATOR.pin
 
 
 def pins(operator: str, cards: Iterable[str], live: Json | None, exporter: str | None, plugin: str | None) -> Pins:

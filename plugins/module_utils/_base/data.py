@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .task import Json
@@ -43,3 +43,19 @@ def nested(path: str, value: Any) -> Json:
     """`a.b` and 1 give {"a": {"b": 1}}."""
     first, __, rest = path.partition(".")
     return {first: nested(rest, value) if rest else value}
+
+
+def lacking(before: Json, after: Json) -> Json:
+    """The part of `before` for which `after` has no key."""
+    result = {}
+    for key, value in before.items():
+        if after.get(key) is None:
+            result[key] = value
+        elif isinstance(value, dict) and isinstance(after[key], dict) and (inner := lacking(value, after[key])):
+            result[key] = inner
+    return result
+
+
+def without_paths(data: Json, paths: Iterable[str]) -> Json:
+    """A path is written as `a.b`. What is left empty goes too."""
+    return compact(merged(data, *(nested(path, None) for path in paths if dig(data, *path.split(".")) is not None)))

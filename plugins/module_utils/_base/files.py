@@ -6,9 +6,11 @@ import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, private: bool = False) -> None:
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        if private:
+            temporary.touch(mode=0o600)
         temporary.write_text(text, encoding="utf-8", errors="replace")
         temporary.replace(path)
     finally:

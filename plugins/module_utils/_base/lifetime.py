@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import threading
 from collections.abc import Iterator
@@ -16,8 +17,11 @@ class _Stop(BaseException):
 
 
 @contextlib.contextmanager
-def stoppable() -> Iterator[None]:
-    """On a signal, or when the parent process is gone, unwind so that clean-up runs, then take the signal's course."""
+def stoppable(watch_output: bool = False) -> Iterator[None]:
+    """On a signal, or when the parent process is gone, unwind so that clean-up runs, then take the signal's course.
+
+    Over SSH with no terminal neither happens when the controller stops. Only the output loses its reader then.
+    """
     parent, finished = os.getppid(), threading.Event()
 
     def stop(*_: object) -> None:
@@ -27,7 +31,7 @@ def stoppable() -> Iterator[None]:
 
     def watch() -> None:
         while not finished.wait(0.5):
-            if os.getppid() != parent:
+            if os.getppid() != parent or (watch_output and _output_is_closed()):
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
                 return
 
@@ -44,3 +48,9 @@ def stoppable() -> Iterator[None]:
             signal.signal(number, handler)
     if stopped:
         signal.raise_signal(signal.SIGTERM)
+
+
+def _output_is_closed() -> bool:
+    poller = select.poll()
+    poller.register(1, select.POLLERR | select.POLLHUP)
+    return bool(poller.poll(0))

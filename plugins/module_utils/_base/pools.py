@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeVar
 
 from .data import contains
-from .task import Error, Json
+from .options import typed
+from .task import Error, Json, Params
 from .text import listing, require_name
 
 POOL_SPEC = {"name": {"type": "str", "required": True}, "selector": {"type": "dict", "default": {}}}
@@ -22,10 +24,12 @@ _LONGEST_NAME = 40  # Operators append to it, and the result must be a label val
 class Pool:
     name: str
     selector: dict[str, str]
-    options: Json
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return contains(labels, self.selector)
+
+
+P = TypeVar("P", bound=Pool)
 
 
 def label_value(value: object) -> str:
@@ -41,8 +45,10 @@ def label_selector(what: str, given: Json | None) -> dict[str, str]:
     return selector
 
 
-def parse_pools(variable: str, given: Sequence[Json]) -> list[Pool]:
-    pools = [Pool(item["name"], label_selector(f"Pool {item['name']}", item["selector"]), item) for item in given]
+def parse_pools(kind: type[P], variable: str, given: Sequence[Params] | None) -> list[P]:
+    pools = [
+        typed(kind, item, selector=label_selector(f"Pool {item['name']}", item["selector"])) for item in given or ()
+    ]
     for pool in pools:
         require_name(f"The name of a pool in {variable}", pool.name, _LONGEST_NAME)
     for one, other in combinations(pools, 2):

@@ -23,7 +23,8 @@ class Query:
             raise Error(f"{variable} has a bad expression. {error}") from None
         # The library notices an unknown function only when it gets there.
         known = jmespath.functions.Functions.FUNCTION_TABLE
-        for name in set(_functions(self._compiled.parsed)) - set(known):
+        if unknown := set(_functions(self._compiled.parsed)) - set(known):
+            name = min(unknown)
             raise Error(f"{variable} has {text}, but JMESPath has no function {name}.{did_you_mean(name, known)}")
 
     def search(self, data: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Installing a component once, by Helm or OLM, and leaving anyone else's copy as it is."""
+"""Installing an addon once, by Helm or OLM, and leaving anyone else's copy as it is."""
 
 from __future__ import annotations
 
@@ -6,29 +6,29 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 
-from .._base.data import merged
-from .._base.task import Error, Json, Task
-from .._kube.client import Client
-from .._kube.converge import converge, is_ours
-from .._kube.kinds import NAMESPACE, SCC, SECRET
-from .components import Component
+from .._base.data import dig, lacking, merged, without_paths
+from .._base.task import Error, Json, Supply, Task
+from .._base.text import listing
+from .._kube.converge import converge, is_ours, remove, surplus
+from .._kube.kinds import NAMESPACE, SCC, SECRET, title
+from .addons import Addon
+from .cluster import Cluster
 from .helm import HelmProvider
 from .olm import OlmProvider
 from .provider import US, Installed, Provider, Request, Wanted
 from .site import Site
-from .survey import Survey
 
 NAMESPACES = "namespaces"
 
 
-def secrets_owner(component: Component) -> str:
-    return f"{component.name}.secrets"
+def secrets_owner(addon: Addon) -> str:
+    return f"{addon.name}.secrets"
 
 
 class Installer:
-    def __init__(self, client: Client, task: Task, site: Site) -> None:
-        self.client, self.task, self.site = client, task, site
-        self.survey = Survey(client)
+    def __init__(self, cluster: Cluster, task: Task, site: Site) -> None:
+        client = cluster.client
+        self.cluster, self.client, self.task, self.site = cluster, client, task, site
         self.olm, self._helm = OlmProvider(client, task, site), HelmProvider(client, task, site)
         self._found: dict[str, Installed | None] = {}
 
@@ -36,56 +36,99 @@ class Installer:
     def openshift(self) -> bool:
         return self.site.distribution == "openshift" if self.site.distribution else self.client.serves(SCC)
 
-    def provider(self, component: Component) -> Provider:
-        return self.olm if component.package and self.openshift else self._helm
+    def provider(self, addon: Addon) -> Provider:
+        return self.olm if addon.package and self.openshift else self._helm
 
-    def find(self, component: Component) -> Installed | None:
-        if component.name not in self._found:
-            self._found[component.name] = self.provider(component).find(component) or self._someone_elses(component)
-        return self._found[component.name]
+    def find(self, addon: Addon) -> Installed | None:
+        if addon.name not in self._found:
+            self._found[addon.name] = self.provider(addon).find(addon) or self._someone_elses(addon)
+        return self._found[addon.name]
 
-    def _someone_elses(self, component: Component) -> Installed | None:
-        workload = self.survey.find(component)
-        return Installed(workload.manager, workload.namespace, workload.version(component)) if workload else None
+    def _someone_elses(self, addon: Addon) -> Installed | None:
+        workload = self.cluster.workloads.find(addon)
+        return Installed(workload.manager, workload.namespace, workload.version(addon)) if workload else None
 
-    def target(self, component: Component, request: Request, pin: str | None = None) -> Installed:
-        """Where the component will be, and at which version. Only its variable moves an installed version."""
-        installed = self.find(component)
+    def target(self, addon: Addon, request: Request, pin: str | None = None) -> Installed:
+        """Where the addon will be, and at which version. Only its variable moves an installed version."""
+        installed = self.find(addon)
         if installed and not installed.ours:
             return installed
         if installed and request.namespace not in (None, installed.namespace):
             raise Error(
-                f"{component.name} is installed in {installed.namespace}, and cannot move to {request.namespace}. "
+                f"{addon.name} is installed in {installed.namespace}, and cannot move to {request.namespace}. "
                 "Put the namespace back, or uninstall it first."
             )
-        source = component.package if component.package and self.openshift else component
+        source = addon.package if addon.package and self.openshift else addon
         version = request.version or (installed and installed.version) or pin or source.pin
         return Installed(US, installed.namespace if installed else request.namespace or source.namespace, version)
 
     def ensure(
-        self, component: Component, request: Request, values: Json, pin: str | None = None, first: Sequence[Json] = ()
+        self, addon: Addon, request: Request, values: Json, pin: str | None = None, first: Sequence[Json] = ()
     ) -> Installed:
-        """Converge the component with our `values` under the user's. `first` are objects that it needs to start."""
-        target = self.target(component, request, pin)
+        """Converge the addon with our `values` under the user's. `first` are objects that it needs to start."""
+        target = self.target(addon, request, pin)
         if not target.ours:
             if request.values or request.version not in (None, target.version):
                 self.task.warn(
-                    f"{component.name} in {target.namespace} is someone else's ({target.owner}), so it is used as it "
+                    f"{addon.name} in {target.namespace} is someone else's ({target.owner}), so it is used as it "
                     "is. Its version and values variables have no effect."
                 )
             return target
         # Through JSON, as Helm stores them, so that equal values compare equal.
-        layers = merged(self.site.images.values(component, target.version or ""), values, request.values)
-        wanted = Wanted(component, target.namespace, target.version, json.loads(json.dumps(layers, default=str)))
+        layers = merged(self.site.images.values(addon, target.version or ""), values, request.values)
+        wanted = Wanted(addon, target.namespace, target.version, json.loads(json.dumps(layers, default=str)))
         secrets = self._pull_secrets(target.namespace)
+        stale = surplus(self.client, secrets_owner(addon), [SECRET], set(map(title, secrets)))
+        self._note_losses(wanted, request, stale)
 
         def prepare() -> None:
             self._ensure_namespace(wanted)
-            converge(self.client, self.task, secrets_owner(component), secrets, prune=[SECRET])
-            converge(self.client, self.task, component.name, first)
+            self._remove_secrets(stale)
+            converge(self.client, self.task, secrets_owner(addon), secrets)
+            converge(self.client, self.task, addon.name, first)
 
-        self.provider(component).apply(wanted, self.find(component), prepare)
+        self.provider(addon).apply(wanted, self.find(addon), prepare)
         return target
+
+    def remove(self, addon: Addon) -> None:
+        """Remove our copy of the addon, if there is one, and the pull secrets that were copied for it."""
+        installed = self.provider(addon).find(addon)
+        if installed and installed.ours:
+            self.provider(addon).remove(addon)
+        self._remove_secrets(surplus(self.client, secrets_owner(addon), [SECRET]))
+
+    def _remove_secrets(self, copies: list[Json]) -> None:
+        names = [f"{item['metadata']['namespace']}/{item['metadata']['name']}" for item in copies]
+        self.task.disrupts(f"delete the Secret {listing(names)}", Supply.PULL_SECRETS, names)
+        remove(self.client, self.task, copies)
+
+    def _note_losses(self, wanted: Wanted, request: Request, stale_secrets: list[Json]) -> None:
+        """Tell the task what would go only because a variable is not set."""
+        addon, installed = wanted.addon, self.find(wanted.addon)
+        dropped = lacking(installed.values, wanted.values) if installed and installed.deployed else {}
+        self.note_dropped_values(addon, request, dropped)
+        if not self.site.images.pull_secrets_given:
+            names = [item["metadata"]["name"] for item in stale_secrets]
+            kept = {name: self._source_of(name) for name in names}
+            for path in addon.pull_secrets:
+                named = dig(dropped, *path.split("."), default=[])
+                for item in [named] if isinstance(named, str) else named:
+                    name = item["name"] if isinstance(item, dict) else item
+                    kept.setdefault(name, name)
+            if kept:
+                self.task.omits("gpuready_pull_secrets", f"the pull secrets of {addon.name}", list(kept.values()), [])
+
+    def note_dropped_values(self, addon: Addon, request: Request, dropped: Json) -> None:
+        users_own = without_paths(dropped, [*addon.optional_values, *addon.images, *addon.pull_secrets])
+        if users_own and request.unset_variable:
+            self.task.omits(
+                request.unset_variable, f"{listing(users_own)} from the values of {addon.name}", users_own, {}
+            )
+
+    def _source_of(self, copy: str) -> str:
+        namesakes = self.client.items(SECRET, fields=f"metadata.name={copy}", metadata_only=True)
+        home = next((item["metadata"]["namespace"] for item in namesakes if not is_ours(item)), "<namespace>")
+        return f"{home}/{copy}"
 
     def _pull_secrets(self, namespace: str) -> list[Json]:
         copies = []
@@ -99,6 +142,6 @@ class Installer:
 
     def _ensure_namespace(self, wanted: Wanted) -> None:
         live = self.client.get(NAMESPACE, wanted.namespace)
-        labels = {"pod-security.kubernetes.io/enforce": "privileged"} if wanted.component.privileged else {}
+        labels = {"pod-security.kubernetes.io/enforce": "privileged"} if wanted.addon.privileged else {}
         if not live or (labels and is_ours(live)):
             converge(self.client, self.task, NAMESPACES, [NAMESPACE.new(wanted.namespace, metadata={"labels": labels})])

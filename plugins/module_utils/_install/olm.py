@@ -14,7 +14,7 @@ from .._kube.kinds import CATALOG_SOURCE, CSV, INSTALL_PLAN, OPERATOR_GROUP, SUB
 from .._kube.obstacles import Obstacle, require_ready
 from .._kube.pods import condition, is_true
 from .._kube.watch import Watcher
-from .components import Component, Package
+from .addons import Addon, Package
 from .provider import US, Installed, Wanted
 from .site import Site, env_list
 
@@ -23,14 +23,14 @@ _MARKETPLACE = "openshift-marketplace"
 _FAILURES = {"ResolutionFailed": 60, "BundleUnpackFailed": 0, "InstallPlanFailed": 0}
 
 
-def _package(component: Component) -> Package:
-    if not component.package:
-        raise Error(f"OpenShift has no package for {component.name}.")
-    return component.package
+def _package(addon: Addon) -> Package:
+    if not addon.package:
+        raise Error(f"OpenShift has no package for {addon.name}.")
+    return addon.package
 
 
-def _owner(component: Component) -> str:
-    return f"{component.name}.olm"
+def _owner(addon: Addon) -> str:
+    return f"{addon.name}.olm"
 
 
 def _version(csv: str | None) -> str | None:
@@ -45,49 +45,51 @@ class OlmProvider:
     def __init__(self, client: Client, task: Task, site: Site) -> None:
         self._client, self._task, self._site = client, task, site
 
-    def _subscription(self, component: Component) -> Json | None:
+    def _subscription(self, addon: Addon) -> Json | None:
         """Anyone's. One that is still installing has no workload to be found by."""
-        name = _package(component).name
+        name = _package(addon).name
         return next((item for item in self._client.items(SUBSCRIPTION) if item["spec"]["name"] == name), None)
 
-    def find(self, component: Component) -> Installed | None:
-        subscription = self._subscription(component)
+    def find(self, addon: Addon) -> Installed | None:
+        subscription = self._subscription(addon)
         if not subscription:
             return None
         owner = US if is_ours(subscription) else gitops_tool(subscription) or "OLM"
         version = _version(dig(subscription, "status", "installedCSV"))
-        return Installed(owner, subscription["metadata"]["namespace"], version and component.spell(version))
+        return Installed(owner, subscription["metadata"]["namespace"], version and addon.spell(version))
 
-    def csv(self, component: Component) -> Json:
-        subscription = self._subscription(component)
+    def csv(self, addon: Addon) -> Json:
+        subscription = self._subscription(addon)
         name = dig(subscription, "status", "installedCSV")
         return self._client.get(CSV, name, subscription["metadata"]["namespace"]) if subscription and name else {}
 
     def apply(self, wanted: Wanted, installed: Installed | None, prepare: Callable[[], None]) -> None:
-        component, current = wanted.component, installed and installed.version
+        addon, current = wanted.addon, installed and installed.version
         if current and wanted.version and _order(wanted.version) < _order(current):
             raise Error(
-                f"{component.name} is at {current}, and OLM cannot go back to {wanted.version}. Uninstall it first."
+                f"{addon.name} is at {current}, and OLM cannot go back to {wanted.version}. Uninstall it first."
             )
-        live = self._subscription(component) if installed else None
+        live = self._subscription(addon) if installed else None
         objects = [*self._group(wanted), self._new_subscription(wanted, live if current else None)]
         prepare()
         if live and not current and live["spec"].get("startingCSV") != objects[-1]["spec"].get("startingCSV"):
             remove(self._client, self._task, [live])  # OLM would keep to the plan that it has already made.
-        converge(self._client, self._task, _owner(component), objects)
+        converge(self._client, self._task, _owner(addon), objects)
         if current and wanted.version != current:
-            self._task.record(
-                Change("update", f"Operator {component.name}", {"version": current}, {"version": wanted.version})
-            )
+            before, after = {"version": current}, {"version": wanted.version}
+            self._task.record(Change("update", f"Operator {addon.name}", before, after, not self._task.check))
+        if self._task.check and live and not current:
+            # An earlier run left the Subscription, and its plan is still to be approved.
+            self._task.record(Change("create", f"Operator {addon.name}", {}, {"version": wanted.version}, False))
         if not self._task.check:
             require_ready(self._client, self._task, lambda watcher: self._advance(watcher, wanted), self._site.timeout)
 
     def _group(self, wanted: Wanted) -> list[Json]:
-        package = _package(wanted.component)
+        package = _package(wanted.addon)
         targets = [wanted.namespace] if package.own_namespace else []
         # With two groups in a namespace, OLM installs nothing there.
         for group in self._client.items(OPERATOR_GROUP, wanted.namespace):
-            if group["metadata"].get("labels", {}).get(OWNER) != _owner(wanted.component):
+            if group["metadata"].get("labels", {}).get(OWNER) != _owner(wanted.addon):
                 if dig(group, "spec", "targetNamespaces", default=[]) != targets:
                     needs = f"only {wanted.namespace}" if targets else "all namespaces"
                     raise Error(
@@ -97,14 +99,14 @@ class OlmProvider:
         return [OPERATOR_GROUP.new(package.name, wanted.namespace, spec=compact({"targetNamespaces": targets}))]
 
     def _new_subscription(self, wanted: Wanted, live: Json | None) -> Json:
-        package = _package(wanted.component)
+        package = _package(wanted.addon)
         namespace, __, catalog = (self._site.catalog or package.catalog).rpartition("/")
         if not self._client.get(CATALOG_SOURCE, catalog, namespace or _MARKETPLACE):
             raise Error(
                 f"There is no CatalogSource {namespace or _MARKETPLACE}/{catalog}. Name yours in gpuready_catalog."
             )
         minor = ".".join(map(str, release_number(wanted.version)[:2])) if wanted.version else ""
-        first = wanted.version and f"{package.name}.{'v' * (package.name != 'nfd')}{wanted.version.lstrip('v')}"
+        first = f"{package.name}.{package.version_prefix}{wanted.version.lstrip('v')}" if wanted.version else None
         spec = {
             "name": package.name,
             "channel": package.channel.format(minor=minor),
@@ -118,7 +120,7 @@ class OlmProvider:
 
     def _advance(self, watcher: Watcher, wanted: Wanted) -> Iterator[Obstacle]:
         """Approve the plans that lead to the wanted version, and say what is still in the way."""
-        name, namespace = _package(wanted.component).name, wanted.namespace
+        name, namespace = _package(wanted.addon).name, wanted.namespace
         subscriptions = watcher.objects(SUBSCRIPTION, namespace=namespace)
         subscription = next((item for item in subscriptions if item["metadata"]["name"] == name), {})
         installed = dig(subscription, "status", "installedCSV")
@@ -151,7 +153,7 @@ class OlmProvider:
         if dig(subscription, "status", "state") == "AtLatestKnown" and version:
             evidence = f"The catalog has nothing after {installed} that leads to {wanted.version}."
             yield Obstacle(None, "olm-failed", evidence, "Check the version.", patience=90)
-        yield Obstacle(None, "olm", f"OLM is installing {name}.", "Look at its Subscription and InstallPlan.")
+        yield Obstacle(None, "olm", f"OLM is installing {name}.")
 
     def _approve(self, plan: Json, package: str, wanted: str | None, current: str | None) -> Iterator[Obstacle]:
         offered = plan["spec"]["clusterServiceVersionNames"]
@@ -169,11 +171,11 @@ class OlmProvider:
             plan["spec"]["approved"] = True
             self._task.record(Change("approve", title(plan), {}, {"clusterServiceVersionNames": offered}))
 
-    def remove(self, component: Component) -> None:
-        csv = self.csv(component)
-        subscriptions = surplus(self._client, _owner(component), [SUBSCRIPTION])
+    def remove(self, addon: Addon) -> None:
+        csv = self.csv(addon)
+        subscriptions = surplus(self._client, _owner(addon), [SUBSCRIPTION])
         # Without the Subscription first, OLM would put the CSV back.
         remove(self._client, self._task, [*subscriptions, csv] if csv else subscriptions)
-        for group in surplus(self._client, _owner(component), [OPERATOR_GROUP]):
+        for group in surplus(self._client, _owner(addon), [OPERATOR_GROUP]):
             if all(map(is_ours, self._client.items(SUBSCRIPTION, group["metadata"]["namespace"]))):
                 remove(self._client, self._task, [group])

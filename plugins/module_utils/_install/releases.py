@@ -86,8 +86,8 @@ class Release:
         client.merge(self.secret, {"metadata": {"labels": {"status": "failed"}}, "data": {"release": packed}})
 
 
-def find(client: Client, component: str) -> Release | None:
-    revisions = client.items(SECRET, labels=f"owner=helm,{OWNER}={component}", metadata_only=True)
+def find(client: Client, addon: str) -> Release | None:
+    revisions = client.items(SECRET, labels=f"owner=helm,{OWNER}={addon}", metadata_only=True)
     newest = max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)
     secret = newest and labels_of(newest)["status"] != "uninstalled" and client.request("GET", client.path(newest))
     if not secret:

@@ -17,17 +17,27 @@ class Vendor(NamedTuple):
     resources: str
     # Labels that mark the vendor's GPU nodes.
     labels: tuple[str, ...]
+    # The image of its device plugin, which can run without an operator.
+    plugin_image: str
 
 
 _FEATURE = "feature.node.kubernetes.io/"
 AMD_GPU_LABEL = f"{_FEATURE}amd-gpu"
-AMD = Vendor("amd", "1002", "amdgpu", r"amd\.com/(gpu|[a-z]px_nps\d)", (AMD_GPU_LABEL, f"{_FEATURE}amd-vgpu"))
+AMD = Vendor(
+    "amd",
+    "1002",
+    "amdgpu",
+    r"amd\.com/(gpu|[a-z]px_nps\d)",
+    (AMD_GPU_LABEL, f"{_FEATURE}amd-vgpu"),
+    r"rocm/k8s-device-plugin",
+)
 NVIDIA = Vendor(
     "nvidia",
     "10de",
     "nvidia",
     r"nvidia\.com/(gpu|mig-[\w.+-]+?)(\.shared)?",
     ("nvidia.com/gpu.present",),
+    r"nvidia/(\S+/)?k8s-device-plugin|nvidia-gpu-device-plugin",
 )
 VENDORS = {vendor.name: vendor for vendor in (AMD, NVIDIA)}
 
@@ -40,8 +50,9 @@ def pci_labels(vendor: Vendor) -> list[str]:
 def parse_vendors(given: Iterable[str]) -> list[str]:
     """The vendors named in `gpuready_vendors`, or all."""
     names = [word.lower() for word in words(given)]
-    for name in set(names) - {*VENDORS, "both"}:
-        raise Error(f"gpuready_vendors has {name!r}, but takes amd, nvidia or both.{did_you_mean(name, VENDORS)}")
+    for name in names:
+        if name not in (*VENDORS, "both"):
+            raise Error(f"gpuready_vendors has {name!r}, but takes amd, nvidia or both.{did_you_mean(name, VENDORS)}")
     return [name for name in VENDORS if name in names or "both" in names or not names]
 
 

@@ -3,59 +3,41 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .._base.data import dig
 from .._base.task import Json
 from .._base.text import natural
 from .._kube.converge import annotations_of, labels_of
-from .._kube.kinds import NODE, NODE_FEATURE, OPENSHIFT_NODE_FEATURE
+from .._kube.kinds import NODE
 from .._kube.pods import is_true
 from .._kube.watch import Watcher
 from .cards import (
     ACCELERATOR,
-    AMAZON,
     AMD,
     AMD_BY_ID,
-    AMD_CONSOLES,
-    DISPLAY,
-    ETHERNET,
-    INFINIBAND,
-    MELLANOX,
     NVIDIA,
     VENDORS,
     Vendor,
     pci_labels,
 )
+from .scans import Device, Scan, read_scans
 
-_NODE_NAME = "nfd.node.kubernetes.io/node-name"
 _ANNOTATIONS = "gpuready.cluster/"
-
-
-class Device(NamedTuple):
-    vendor: str
-    pci_id: str
-    pci_class: str
-
-
-class Scan(NamedTuple):
-    """The little that we need of a NodeFeature."""
-
-    node: str
-    devices: tuple[Device, ...]
-    adapters: tuple[Device, ...]
-    modules: frozenset[str] | None
 
 
 @dataclass
 class Node:
     name: str
+    uid: str
     labels: dict[str, str]
     annotations: dict[str, str]
     taints: list[Json]
     ready: bool
     cordoned: bool
+    # The field managers that claim the cordon.
+    cordoned_by: frozenset[str]
     # Extended resources only.
     capacity: dict[str, int]
     allocatable: dict[str, int]
@@ -96,6 +78,11 @@ class Node:
         """The GPUs that the device plugin knows, including those that it marks unhealthy."""
         return sum(count for name, count in self.capacity.items() if re.fullmatch(vendor.resources, name))
 
+    @property
+    def has_had_plugin(self) -> bool:
+        """A kubelet keeps a resource that was once offered, at 0."""
+        return any(re.fullmatch(vendor.resources, name) for vendor in VENDORS.values() for name in self.capacity)
+
     def has(self, vendor: Vendor) -> bool:
         """By the hardware first, so that a node whose GPUs are not allocatable is still a GPU node."""
         return bool(self.cards(vendor) or self.advertised(vendor)) or (
@@ -118,10 +105,6 @@ class Node:
         return any(self.labels.get(label) == "true" for label in (*vendor.labels, *more))
 
 
-def is_efa(device: Device) -> bool:
-    return device.vendor == AMAZON and device.pci_id.startswith("efa")
-
-
 def _known_amd(device: Device) -> bool:
     return device.pci_id in AMD_BY_ID or device.pci_class == ACCELERATOR
 
@@ -136,11 +119,17 @@ def parse_node(item: Json) -> Node:
     spec, status = item.get("spec", {}), item.get("status", {})
     return Node(
         name=item["metadata"]["name"],
+        uid=item["metadata"].get("uid", ""),
         labels=labels_of(item),
         annotations={key: value for key, value in annotations_of(item).items() if key.startswith(_ANNOTATIONS)},
         taints=spec.get("taints", []),
         ready=is_true(item, "Ready"),
         cordoned=spec.get("unschedulable", False),
+        cordoned_by=frozenset(
+            entry["manager"]
+            for entry in item["metadata"].get("managedFields", [])
+            if dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+        ),
         capacity=_extended(status.get("capacity", {})),
         allocatable=_extended(status.get("allocatable", {})),
         huge_pages=dig(status, "allocatable", "hugepages-2Mi", default="0"),
@@ -150,36 +139,8 @@ def parse_node(item: Json) -> Node:
     )
 
 
-def parse_scan(item: Json) -> Scan:
-    features = dig(item, "spec", "features", default={})
-    devices = [
-        Device(*(element["attributes"].get(key, "") for key in ("vendor", "device", "class")))
-        for element in dig(features, "instances", "pci.device", "elements", default=[])
-    ]
-    gpus = [
-        device
-        for device in devices
-        if device.vendor in (AMD.pci_id, NVIDIA.pci_id)
-        and device.pci_class.startswith((DISPLAY, ACCELERATOR))
-        and not (device.vendor == AMD.pci_id and device.pci_id in AMD_CONSOLES)
-    ]
-    # A driver built into the kernel is enabled without being loaded.
-    lists = [dig(features, "flags", f"kernel.{how}module", "elements") for how in ("loaded", "enabled")]
-    drivers = frozenset(v.module for v in VENDORS.values() if any(v.module in (names or ()) for names in lists))
-    # Other programs publish NodeFeatures too. Only the worker's lists PCI devices.
-    node = labels_of(item).get(_NODE_NAME, "") if "pci.device" in features.get("instances", {}) else ""
-    adapters = [
-        device
-        for device in devices
-        if (device.vendor == MELLANOX and device.pci_class in (ETHERNET, INFINIBAND)) or is_efa(device)
-    ]
-    return Scan(node, tuple(gpus), tuple(adapters), drivers if any(lists) else None)
-
-
-def read_nodes(watcher: Watcher) -> list[Node]:
-    # A NodeFeature holds the kernel's whole configuration, and can be over half a megabyte.
-    views = (watcher.view(kind, parse_scan, name_label=_NODE_NAME) for kind in (NODE_FEATURE, OPENSHIFT_NODE_FEATURE))
-    scans = {scan.node: scan for scan in next(filter(any, views), ())}
+def read_nodes(watcher: Watcher, known_scans: Iterable[Scan] | None = None) -> list[Node]:
+    scans = {scan.node: scan for scan in (read_scans(watcher) if known_scans is None else known_scans)}
     nodes = sorted(watcher.view(NODE, parse_node), key=lambda node: natural(node.name))
     for node in nodes:
         node.scan = scans.get(node.name)

@@ -17,21 +17,31 @@ PROBE_RUN = "gpuready.cluster/run"
 _GPU = re.compile("|".join(vendor.resources for vendor in VENDORS.values()))
 
 
-def wants_gpus(spec: Json) -> bool:
-    """Whole GPUs, partitions and time slices all count. So does any DRA claim, since most are for GPUs."""
-    return bool(spec.get("resourceClaims")) or any(
-        _GPU.fullmatch(name) and str(amount) != "0"
+def limits_of(spec: Json) -> set[str]:
+    """The resources of which a pod asks for any."""
+    return {
+        name
         for container in (*spec.get("initContainers", ()), *spec.get("containers", ()))
         for name, amount in dig(container, "resources", "limits", default={}).items()
-    )
+        if str(amount) != "0"
+    }
+
+
+def wants_gpus(spec: Json) -> bool:
+    """Whole GPUs, partitions and time slices all count. So does any DRA claim, since most are for GPUs."""
+    return bool(spec.get("resourceClaims")) or any(map(_GPU.fullmatch, limits_of(spec)))
+
+
+def node_of(pod: Json) -> str | None:
+    """A pod for which the scheduler is clearing a node has as good a claim as one that runs there."""
+    return pod["spec"].get("nodeName") or pod["status"].get("nominatedNodeName")
 
 
 def gpu_pods(client: Client, ignoring: str | None = None) -> dict[str, list[str]]:
     """Node name to the pods that use its GPUs, or that belong to a running probe other than `ignoring`."""
     found = defaultdict(list)
     for pod in client.items(POD, fields=ACTIVE):
-        if wants_gpus(pod["spec"]) or labels_of(pod).get(PROBE_RUN, ignoring) != ignoring:
-            # A pod for which the scheduler is clearing a node has as good a claim as one that runs there.
-            found[pod["spec"].get("nodeName") or pod["status"].get("nominatedNodeName")].append(name_of(pod))
-    found.pop(None, None)
+        other_probe = labels_of(pod).get(PROBE_RUN) not in (None, ignoring)
+        if (wants_gpus(pod["spec"]) or other_probe) and (node := node_of(pod)):
+            found[node].append(name_of(pod))
     return found

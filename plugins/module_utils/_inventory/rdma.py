@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,8 +26,12 @@ class Network(NamedTuple):
     for_shared: bool
 
 
+def is_rdma(resource: str) -> bool:
+    return bool(_RDMA.fullmatch(resource))
+
+
 def rdma_resources(node: Node) -> dict[str, int]:
-    return {name: count for name, count in node.allocatable.items() if count and _RDMA.fullmatch(name)}
+    return {name: count for name, count in node.allocatable.items() if count and is_rdma(name)}
 
 
 def is_shared(resource: str) -> bool:
@@ -44,3 +49,15 @@ def parse_networks(items: Iterable[Json]) -> list[Network]:
         )
         for item in items
     ]
+
+
+def networks_of(pod: Json) -> list[str]:
+    """Each Multus network that a pod asks for, as namespace/name. Multus takes JSON, or names with commas."""
+    text, home = annotations_of(pod).get("k8s.v1.cni.cncf.io/networks", "").strip(), pod["metadata"]["namespace"]
+    if text.startswith("["):
+        try:
+            return [f"{item.get('namespace') or home}/{item['name']}" for item in json.loads(text)]
+        except (ValueError, KeyError, AttributeError):
+            return []  # Multus gives such a pod no network either.
+    names = [name.strip().partition("@")[0] for name in text.split(",") if name.strip()]
+    return [name if "/" in name else f"{home}/{name}" for name in names]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .._base.task import Json
+from .._base.task import Result
 from .nodes import Node
 
 
-def describe_node(node: Node) -> Json:
+def describe_node(node: Node) -> Result:
     vendor = node.vendors[0]
     return {
         "vendor": vendor.name,

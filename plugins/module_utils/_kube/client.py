@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from .._base.task import Error, Json
-from .connection import PARALLEL_REQUESTS, Connection
+from .connection import PARALLEL_REQUESTS, Access, Connection
 from .kinds import KNOWN, Kind, group_path
 
 with contextlib.suppress(ImportError):  # Connection names the missing library.
@@ -20,14 +21,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 FIELD_MANAGER = "gpuready"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-_ADVICE = {401: " Check the credentials.", 403: " Give the account that right; see docs/access.md."}
 
 
 class ApiError(Error):
     """`status` is the HTTP status, or 0 where no answer came."""
 
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(message + _ADVICE.get(status, ""))
+        if status == 401:
+            message += " Check the credentials."
+        # A quota and Pod Security answer 403 too, and no right helps there.
+        elif status == 403 and re.search(r'" cannot \w+ (resource|path)', message):
+            message += " Give the account that right; see docs/access.md."
+        super().__init__(message)
         self.status = status
 
 
@@ -84,15 +89,22 @@ class Client:
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         try:
             with self.reaching():
-                # `open` retries until the headers arrive. A server that dies after that breaks the body off.
-                for __ in range(2 if method == "GET" else 0):
-                    with contextlib.suppress(urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
-                        return json.loads(self.open(method, path, query, body, named).data)
-                return json.loads(self.open(method, path, query, body, named).data)
+                return self._read(
+                    lambda: self.open(method, path, query, body, named), tries=3 if method == "GET" else 1
+                )
         except ApiError as error:
             if error.status == 404 and method in ("GET", "DELETE"):
                 return {}
             raise
+
+    def _read(self, send: Callable[[], urllib3.BaseHTTPResponse], tries: int) -> Json:
+        """`open` retries until the headers arrive. A server that dies after that breaks the body off."""
+        try:
+            return json.loads(send().data)
+        except (urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError):
+            if tries == 1:
+                raise
+            return self._read(send, tries - 1)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Json:
         return self.request("GET", kind.path(namespace, name))
@@ -126,7 +138,12 @@ class Client:
         return self.request("POST", self._kind(item).path(item["metadata"].get("namespace")), body=item)
 
     def apply(self, item: Json, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Json:
-        query = {"fieldManager": manager, "force": "true", "fieldValidation": "Strict", "dryRun": "All" * dry_run}
+        query = {
+            "fieldManager": manager,
+            "force": "true",
+            "fieldValidation": "Strict",
+            "dryRun": "All" if dry_run else None,
+        }
         return self.request("PATCH", self.path(item), query, item, Content_Type="application/apply-patch+yaml")
 
     def merge(self, item: Json, patch: Json) -> Json:
@@ -190,6 +207,9 @@ def _reason(answer: urllib3.BaseHTTPResponse) -> str:
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], width: int = PARALLEL_REQUESTS) -> list[R]:
+    items = list(items)
+    if len(items) < 2:
+        return list(map(function, items))
     pool = ThreadPoolExecutor(width)
     try:
         return list(pool.map(function, items))
@@ -198,6 +218,6 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T], width: int = PAR
 
 
 @contextlib.contextmanager
-def connect(params: Json) -> Iterator[Client]:
-    with contextlib.closing(Connection(params)) as connection:
+def connect(access: Access) -> Iterator[Client]:
+    with contextlib.closing(Connection(access)) as connection:
         yield Client(connection)

@@ -7,13 +7,15 @@ import os
 import ssl
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import env_fallback, missing_required_lib
 
-from .._base.task import Error, Json
+from .._base.options import typed
+from .._base.task import Error, Json, Params
 
 try:
     import urllib3
@@ -61,11 +63,37 @@ _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PARALLEL_REQUESTS = 16
 
 
+@dataclass(frozen=True)
+class Access:
+    """The options of CONNECTION_SPEC."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    host: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    validate_certs: bool | None = None
+    ca_cert: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    proxy: str | None = None
+    no_proxy: str | None = None
+    impersonate_user: str | None = None
+    impersonate_groups: list[str] | None = None
+
+    @classmethod
+    def from_params(cls, params: Params) -> Access:
+        return typed(cls, params)
+
+
 class Connection:
-    def __init__(self, params: Json) -> None:
+    def __init__(self, access: Access) -> None:
         if not HAS_KUBERNETES:
             raise Error(missing_required_lib("kubernetes") + " Install it with `pip install -r requirements.txt`.")
-        self._params = params
+        self._access = access
+        # The loader writes embedded keys to files. Left to itself, it removes them in `atexit`, which no worker
+        # reaches.
+        self._keys = tempfile.TemporaryDirectory(prefix="gpuready-")
+        self._context: Json = {}
         self._config = Configuration()
         self.default_namespace: Callable[[], str] = lambda: "default"
         try:
@@ -81,15 +109,22 @@ class Connection:
             urllib3.disable_warnings()
 
     def _load(self) -> None:
-        params, config = self._params, self._config
-        named = params["kubeconfig"] or os.environ.get("KUBECONFIG")
+        access, config = self._access, self._config
+        named = access.kubeconfig or os.environ.get("KUBECONFIG")
         path = named or os.path.expanduser("~/.kube/config")
-        complete = params["host"] and (params["api_key"] or params["client_cert"])
-        if params["kubeconfig"] or params["context"] or (not complete and (named or os.path.exists(path))):
+        complete = access.host and (access.api_key or access.client_cert)
+        if access.kubeconfig or access.context or (not complete and (named or os.path.exists(path))):
             if not any(map(os.path.exists, path.split(os.pathsep))):
                 raise OSError(f"the kubeconfig {path} does not exist.")
-            loaders.load_kube_config(path, params["context"], config, persist_config=False)
-            self.default_namespace = lambda: _context_namespace(path, params["context"])
+            loader = loaders.kube_config.KubeConfigLoader(
+                loaders.kube_config.KubeConfigMerger(path).config,
+                access.context,
+                config_base_path=None,
+                temp_file_path=self._keys.name,
+            )
+            loader.load_and_set(config)
+            self._context = loader.current_context
+            self.default_namespace = lambda: self._context["context"].get("namespace", "default")
         elif not complete and "KUBERNETES_SERVICE_HOST" in os.environ:
             loaders.load_incluster_config(config)
             self.default_namespace = lambda: (_SERVICE_ACCOUNT / "namespace").read_text().strip()
@@ -99,21 +134,21 @@ class Connection:
         self._renewing = Configuration()
         vars(self._renewing).update(vars(config))
         for option, attribute in _OVERRIDES.items():
-            if params[option] not in (None, ""):
-                setattr(config, attribute, params[option])
+            if getattr(access, option) not in (None, ""):
+                setattr(config, attribute, getattr(access, option))
         for attribute in ("ssl_ca_cert", "cert_file", "key_file"):
             if getattr(config, attribute):
                 setattr(config, attribute, str(Path(getattr(config, attribute)).resolve(strict=True)))
 
     def _authorization(self) -> str | None:
-        if self._params["api_key"]:
-            return f"Bearer {self._params['api_key'].strip()}"
+        if self._access.api_key:
+            return f"Bearer {self._access.api_key.strip()}"
         return next((setting["value"] for setting in self._renewing.auth_settings().values()), None)
 
     def headers(self) -> HTTPHeaderDict:
-        single = {"Authorization": self._authorization(), "Impersonate-User": self._params["impersonate_user"]}
+        single = {"Authorization": self._authorization(), "Impersonate-User": self._access.impersonate_user}
         headers = HTTPHeaderDict({name: value for name, value in single.items() if value})
-        for group in self._params["impersonate_groups"] or ():
+        for group in self._access.impersonate_groups or ():
             headers.add("Impersonate-Group", group)
         return headers
 
@@ -157,8 +192,8 @@ class Connection:
             "token": token if with_token else None,
             "client-certificate": config.cert_file,
             "client-key": config.key_file,
-            "as": self._params["impersonate_user"],
-            "as-groups": self._params["impersonate_groups"],
+            "as": self._access.impersonate_user,
+            "as-groups": self._access.impersonate_groups,
         }
         with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
             json.dump(
@@ -172,12 +207,12 @@ class Connection:
             )
         return {"KUBECONFIG": file.name, "HELM_KUBETOKEN": token}
 
+    @property
+    def cluster_name(self) -> str:
+        """The API server's address, and the kubeconfig's context if that is what led there."""
+        if self._context and not self._access.host:
+            return f"{self._context['name']} at {self.host}"
+        return self.host
+
     def close(self) -> None:
-        # The loader writes embedded keys to files and leaves them to `atexit`, which a worker never reaches.
-        loaders.kube_config._cleanup_temp_files()
-
-
-def _context_namespace(path: str, name: str | None) -> str:
-    contexts, current = loaders.list_kube_config_contexts(path)
-    context = next((item for item in contexts if item["name"] == name), current)
-    return context["context"].get("namespace", "default")
+        self._keys.cleanup()

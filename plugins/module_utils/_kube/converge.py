@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from .._base.data import contains, dig, merged
 from .._base.task import Change, Error, Json, Task
-from .client import ApiError, Client, in_parallel
-from .kinds import SECRET, Kind, title
+from .client import FIELD_MANAGER, ApiError, Client, in_parallel
+from .kinds import CONFIG_MAP, SECRET, Kind, title
 from .watch import Watcher
 
 OWNER = "gpuready.cluster/owner"
@@ -80,6 +80,25 @@ def remove(client: Client, task: Task, objects: Iterable[Json]) -> None:
             _await_gone(client, item)
 
 
+def config_maps_named_in(items: Iterable[Json]) -> set[str]:
+    """The titles of the ConfigMaps that operators' objects need. One that GitOps took over still needs ours."""
+    return {
+        title(CONFIG_MAP.new(name, item["metadata"].get("namespace")))
+        for item in items
+        for section in item.get("spec", {}).values()
+        if (name := dig(section, "config", "name"))
+    }
+
+
+def root_owner(client: Client, item: Json) -> Json:
+    """The object at the top of the chain of owners."""
+    for link in item["metadata"].get("ownerReferences", []):
+        kind = client.kind(link["apiVersion"], link["kind"])
+        if kind and (owner := client.get(kind, link["name"], item["metadata"].get("namespace"))):
+            return root_owner(client, owner)
+    return item
+
+
 def _await_gone(client: Client, item: Json) -> None:
     kind, metadata = client.kind(item["apiVersion"], item["kind"]), item["metadata"]
     if kind:
@@ -113,12 +132,43 @@ def _plan(client: Client, task: Task, item: Json) -> Change | None:
         after, validated = client.apply(item, dry_run=True), True
     except ApiError as error:
         # Its kind or namespace comes earlier in this run, or the account may only read.
-        if error.status != 404 and not (task.check and error.status == 403):
+        expected = error.status == 404 or (task.check and error.status == 403)
+        # An upgrade that is only planned so far may bring the fields that the server does not know yet.
+        too_early = task.check and not all(change.validated for change in task.changes)
+        if not (expected or too_early):
             raise
         after, validated = merged(live, item), False
     if validated and live and (_shown(live), live.get("data")) == (_shown(after), after.get("data")):
         return None
-    return Change("update" if live else "create", title(item), _shown(live), _shown(after), validated)
+    removes = removed_paths(live.get("spec", {}), after.get("spec", {}))
+    return Change("update" if live else "create", title(item), _shown(live), _shown(after), validated, removes)
+
+
+def removed_paths(before: Json, after: Json) -> tuple[str, ...]:
+    """The fields that go, and the switches that are turned off."""
+    paths = []
+    for key, value in before.items():
+        if isinstance(value, dict) and isinstance(after.get(key), dict):
+            paths += [f"{key}.{inner}" for inner in removed_paths(value, after[key])]
+        elif key not in after or (value is True and after[key] is False):
+            paths.append(key)
+    return tuple(paths)
+
+
+def our_spec(live: Json) -> Json:
+    """The part of an object's spec that we applied, without others' fields and the server's defaults."""
+
+    def owned(value: Json, fields: Json) -> Json:
+        return {
+            key: owned(item, fields[f"f:{key}"]) if isinstance(item, dict) and fields[f"f:{key}"] else item
+            for key, item in value.items()
+            if f"f:{key}" in fields
+        }
+
+    for entry in dig(live, "metadata", "managedFields", default=[]):
+        if entry["manager"] == FIELD_MANAGER:
+            return owned(live, entry["fieldsV1"]).get("spec", {})
+    return {}
 
 
 def _shown(item: Json) -> Json:

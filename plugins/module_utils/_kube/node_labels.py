@@ -39,6 +39,9 @@ def relabel(client: Client, task: Task, plans: list[Relabelling]) -> None:
     def apply(item: Relabelling) -> None:
         if not task.check:
             client.merge(NODE.new(item.node), {"metadata": {"labels": item.labels, "annotations": item.record}})
-        task.record(Change("label", f"Node {item.node}", item.before, item.labels))
+        removes = tuple(
+            f"the label {key}" for key, value in item.labels.items() if value is None and item.before.get(key)
+        )
+        task.record(Change("label", f"Node {item.node}", item.before, item.labels, removes=removes))
 
     in_parallel(apply, plans)

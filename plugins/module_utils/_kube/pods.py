@@ -13,20 +13,13 @@ ACTIVE = "status.phase!=Succeeded,status.phase!=Failed"
 class Trouble(NamedTuple):
     cause: str
     evidence: str
-    fix: str
 
 
-_IMAGE = ("image-pull", "Check the image's name and tag, the pull secrets, and the node's way to the registry.")
-_START = ("container-start", "Correct what the message names.")
+# The reason that a container is waiting for, to the cause.
 _WAITING = {
-    "ImagePullBackOff": _IMAGE,
-    "ErrImagePull": _IMAGE,
-    "ErrImageNeverPull": _IMAGE,
-    "InvalidImageName": _IMAGE,
-    "CreateContainerConfigError": _START,
-    "CreateContainerError": _START,
-    "RunContainerError": _START,
-    "CrashLoopBackOff": ("crash-loop", "Read that container's log with `kubectl logs --previous`."),
+    **dict.fromkeys(("ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName"), "image-pull"),
+    **dict.fromkeys(("CreateContainerConfigError", "CreateContainerError", "RunContainerError"), "container-start"),
+    "CrashLoopBackOff": "crash-loop",
 }
 
 
@@ -51,21 +44,18 @@ def trouble(pod: Json) -> Trouble | None:
     status, name = pod["status"], f"Pod {name_of(pod)}"
     if condition(pod, "PodScheduled").get("reason") == "Unschedulable":
         message = condition(pod, "PodScheduled").get("message")
-        return Trouble(
-            "unschedulable", f"{name} cannot be scheduled: {message}", "Make room for it, or tolerate the taint."
-        )
+        return Trouble("unschedulable", f"{name} cannot be scheduled: {message}")
     if status.get("phase") == "Failed" and status.get("reason"):
         cause = "evicted" if status["reason"] in ("Evicted", "Preempting") else "unschedulable"
         evidence = f"{name} ended with {status['reason']}: {status.get('message')}"
-        return Trouble(cause, evidence, "Free on the node what the message names, or ask for less.")
+        return Trouble(cause, evidence)
     for container in statuses(pod):
         waiting, ended = dig(container, "state", "waiting", default={}), dig(container, "state", "terminated")
         if waiting.get("reason") in _WAITING:
-            cause, fix = _WAITING[waiting["reason"]]
-            return Trouble(cause, f"{name} is in {waiting['reason']}: {waiting.get('message')}", fix)
+            return Trouble(_WAITING[waiting["reason"]], f"{name} is in {waiting['reason']}: {waiting.get('message')}")
         if ended and ended["exitCode"] and status.get("phase") == "Failed":
             evidence = f"{name} ended with {ended.get('reason')} (exit {ended['exitCode']}): {ended.get('message', '')}"
-            return Trouble("container-start", evidence.strip()[-1000:], "Correct what the message names.")
+            return Trouble("container-start", evidence.strip()[-1000:])
     return None
 
 

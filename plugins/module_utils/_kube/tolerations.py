@@ -28,7 +28,8 @@ def parse_tolerations(variable: str, given: Sequence[Json]) -> list[Json]:
     for item in tolerations:
         if "value" in item:
             item["value"] = label_value(item["value"])
-        if ("value" in item) if item.get("operator") == "Exists" else ("key" not in item):
+        exists = item.get("operator") == "Exists"
+        if (exists and "value" in item) or (not exists and "key" not in item):
             raise Error(f"{variable} has {item}. With operator Exists there is no value; without it, a key is needed.")
     return tolerations
 
@@ -40,3 +41,9 @@ def tolerates(tolerations: list[Json], taint: Json) -> bool:
         and (item.get("operator") == "Exists" or item.get("value", "") == taint.get("value", ""))
         for item in tolerations
     )
+
+
+def untolerated(tolerations: list[Json], taints: list[Json]) -> Json | None:
+    """A taint that keeps a DaemonSet's pod off. The DaemonSet controller tolerates Kubernetes' own for every pod."""
+    others = (taint for taint in taints if not taint["key"].startswith("node.kubernetes.io/"))
+    return next((taint for taint in others if not tolerates(tolerations, taint)), None)

@@ -25,8 +25,11 @@ def _whole(item: Json) -> Json:
 class Mirror(Generic[T]):
     """One list of objects, each cut down by `reduce`. Its watch thread only sends updates; the reader applies them."""
 
-    def __init__(self, client: Client, kind: Kind, reduce: Callable[[Json], T], where: Json) -> None:
+    def __init__(
+        self, client: Client, kind: Kind, reduce: Callable[[Json], T], where: Json, name_label: str | None = None
+    ) -> None:
         self._client, self._kind, self._reduce, self._where = client, kind, reduce, where
+        self._name_label = name_label
         self._version = ""
         self._items = self._list()
 
@@ -35,8 +38,8 @@ class Mirror(Generic[T]):
 
     def _list(self) -> dict[str, T]:
         items: dict[str, T] = {}
-        if "name_label" in self._where:
-            items, self._version = cached.in_slices(self._client, self._kind, self._where["name_label"], self._reduce)
+        if self._name_label:
+            items, self._version = cached.in_slices(self._client, self._kind, self._name_label, self._reduce)
             return items
         for page in self._client.pages(self._kind, **self._where):
             items.update({item["metadata"]["uid"]: self._reduce(item) for item in page["items"]})
@@ -108,10 +111,17 @@ class Watcher:
         self._closed.set()
 
     def view(self, kind: Kind, reduce: Callable[[Json], T], **where: str | bool | None) -> Mirror[T]:
-        """`where` is as for `Client.pages`. A `name_label` in its place has the kind read by `cached.in_slices`."""
+        """`where` is as for `Client.pages`."""
         key = (kind, reduce, *sorted(where.items()))
         if key not in self._mirrors:
             self._mirrors[key] = Mirror(self.client, kind, reduce, where)
+        return self._mirrors[key]
+
+    def large_view(self, kind: Kind, reduce: Callable[[Json], T], name_label: str) -> Mirror[T]:
+        """For very large objects, which are read in slices by a label that holds each one's name."""
+        key = (kind, reduce, name_label)
+        if key not in self._mirrors:
+            self._mirrors[key] = Mirror(self.client, kind, reduce, {}, name_label)
         return self._mirrors[key]
 
     def objects(self, kind: Kind, **where: str | bool | None) -> Mirror[Json]:

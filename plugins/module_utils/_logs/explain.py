@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypedDict
 
-from .._base.task import Json
+from .._base.causes import fix_for
+from .._base.findings import FindingEntry
 from .._base.text import printable
 from . import transports
-from .fixes import FIXES
-from .signatures import ADVICE, DOUBT, ECHO, FAULT, SIGNATURES, TRACE, Signature
+from .signatures import ADVICE, DOUBT, ECHO, FAULT, SIGNATURES, SLOWDOWN, TRACE, Signature
 
 CHUNK = 4 << 20
 _LONGEST_LINE = 4000
@@ -43,6 +44,18 @@ def _as_tree(words: list[bytes]) -> bytes:
 def _shape(text: bytes) -> bytes:
     """Logs repeat a few lines with other numbers, so each shape is searched once."""
     return text.translate(None, _DIGITS)
+
+
+class LogFinding(FindingEntry):
+    candidates: list[str]
+    where: str
+    count: int
+
+
+class Explanation(TypedDict):
+    transports: list[str]
+    findings: list[LogFinding]
+    hints: list[LogFinding]
 
 
 @dataclass
@@ -127,9 +140,10 @@ class Explainer:
         }
         return {name for name, holds in facts.items() if holds}
 
-    def result(self) -> Json:
+    def result(self, job_failed: bool = False) -> Explanation:
+        """`job_failed` says that the job is known to have failed, whether or not its log shows that."""
         shown = self._shown()
-        found: dict[str, list[Json]] = {weight: [] for weight in (FAULT, DOUBT, ECHO, TRACE, ADVICE)}
+        found: dict[str, list[LogFinding]] = {weight: [] for weight in (FAULT, DOUBT, ECHO, TRACE, SLOWDOWN, ADVICE)}
         causes = set()
         for signature, hit in self._hits.items():
             if shown.isdisjoint(signature.unless.split()) and (signature.weight, signature.causes) not in causes:
@@ -140,25 +154,30 @@ class Explainer:
             vague = [item for item in found[ECHO] if item["cause"] == "unexplained-error"]
             findings = [item for item in found[ECHO] if item not in vague] + doubts or vague
             doubts = []
-        return {"transports": self._transports.as_json(), "findings": findings, "hints": doubts + found[ADVICE]}
+        hints = doubts + found[ADVICE]
+        if findings or job_failed:
+            hints += found[SLOWDOWN]
+        else:
+            findings = found[SLOWDOWN]
+        return {"transports": self._transports.as_json(), "findings": findings, "hints": hints}
 
 
-def _finding(signature: Signature, hit: _Hit) -> Json:
+def _finding(signature: Signature, hit: _Hit) -> LogFinding:
     causes = signature.causes.split()
-    steps = [f"({number}) {cause}: {FIXES[cause]}" for number, cause in enumerate(causes, 1)]
+    steps = [f"({number}) {cause}: {fix_for(cause)}" for number, cause in enumerate(causes, 1)]
     return {
         "scope": "node" if hit.hosts else "cluster",
         "nodes": list(hit.hosts),
         "cause": causes[0],
         "candidates": causes,
         "evidence": hit.line,
-        "fix": FIXES[causes[0]] if len(causes) == 1 else " ".join(["The line has several causes.", *steps]),
+        "fix": fix_for(causes[0]) if len(causes) == 1 else " ".join(["The line has several causes.", *steps]),
         "where": hit.where,
         "count": hit.count,
     }
 
 
-def explain_text(text: str) -> Json:
+def explain_text(text: str, job_failed: bool = False) -> Explanation:
     explainer = Explainer()
     explainer.read(text[start : start + CHUNK].encode(errors="replace") for start in range(0, len(text), CHUNK))
-    return explainer.result()
+    return explainer.result(job_failed)

@@ -11,6 +11,8 @@ DOUBT = "doubt"
 ECHO = "echo"
 # The way of an error up through NCCL. Healthy runs print some, so it only confirms a doubt.
 TRACE = "trace"
+# The job runs, but slowly. That explains no error, so beside one it is only a hint.
+SLOWDOWN = "slowdown"
 ADVICE = "advice"
 
 
@@ -66,8 +68,10 @@ SIGNATURES = (
     Signature("Failed to find ROCm runtime library", "rocm-runtime-missing"),
     Signature("uncorrectable ECC error", "ecc-errors"),
     Signature("fallen off the bus|GPU is lost|reason :GPU Hang|Unable to determine the device handle", "gpu-lost"),
-    Signature("NVRM: Xid", "ecc-errors", r"\): (48|64|95),"),
-    Signature("NVRM: Xid", "nvlink-error", r"\): 74,"),
+    Signature("NVRM: Xid", "ecc-errors", r"\): (48|64|95|140),"),
+    Signature("NVRM: Xid", "nvlink-error", r"\): (74|14[4-9]|150),(?!.*Nonfatal)"),
+    Signature("NVRM: Xid", "gpu-lost", r"\): (79|119|120|143),"),
+    Signature("NVRM: Xid", "gpu-lost", r"\): 154,.* to 0x[1-9]"),
     Signature("unspecified launch failure", "gpu-memory-fault gpu-lost"),
     Signature("illegal memory access|Memory access fault by GPU", "gpu-memory-fault"),
     Signature("Failed to create memory for IPC|IPC memory creation failed", "rocm-ipc-legacy-mode"),
@@ -108,7 +112,9 @@ SIGNATURES = (
         "ibv_open_device failed|NET/IB : Unable to open device", "rdma-device-access", weight=DOUBT, unless="rdma"
     ),
     Signature("Failed to open libibverbs", "rdma-libraries-missing", weight=ADVICE, unless="no-sockets"),
-    Signature("GPU Direct RDMA Disabled for HCA", "peermem-not-detected", unless="gpudirect local"),
+    Signature(
+        "GPU Direct RDMA Disabled for HCA", "peermem-not-detected", r"^(?!.*NET/Socket)", SLOWDOWN, "gpudirect local"
+    ),
     Signature("NET/OFI Could not find any optimal provider", "socket-fallback-ofi", unless="rdma local"),
     Signature("NET/OFI", "socket-fallback-ofi", "No eligible providers|initialization failed", DOUBT, "rdma local"),
     Signature("NET/OFI", "efa-security-group peer-failed", "completed with error"),

@@ -74,7 +74,7 @@ def from_pods(client: Client, namespace: str, selector: str | None, job: str | N
 
 
 def _container(client: Client, pod: Json, container: Json, state: str) -> Iterator[bytes]:
-    query = {"container": container["name"], "previous": "true" * (state == "lastState")}
+    query = {"container": container["name"], "previous": "true" if state == "lastState" else None}
     try:
         with client.reaching():
             yield from client.open("GET", f"{client.path(pod)}/log", query).stream(CHUNK)

@@ -56,4 +56,5 @@ class Transports:
         return any(direct for __, direct in self._networks)
 
     def as_json(self) -> list[str]:
-        return sorted(self.names()) + ["GPUDirect"] * self.gpudirect
+        names = sorted(self.names())
+        return [*names, "GPUDirect"] if self.gpudirect else names

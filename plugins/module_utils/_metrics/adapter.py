@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from .._base.data import compact, merged
 from .._base.task import Json
+from .._kube.converge import our_spec
 from .._kube.kinds import CLUSTER_ROLE_BINDING, HPA
-from .workloads import Workload
+from .workloads import Scaling, Workload
 
 API = "/apis/custom.metrics.k8s.io/v1beta1"
 API_SERVICE = "v1beta1.custom.metrics.k8s.io"
@@ -65,14 +66,31 @@ def openshift_access(account: str, namespace: str) -> Json:
     )
 
 
-def autoscaler(workload: Workload, options: Json) -> Json:
-    target = {"type": "AverageValue", "averageValue": options["target"]}
+def autoscaler(workload: Workload, scaling: Scaling) -> Json:
+    target = {"type": "AverageValue", "averageValue": scaling.target}
     spec = {
         "scaleTargetRef": {"apiVersion": workload.kind.api_version, "kind": workload.kind.name, "name": workload.name},
-        "minReplicas": options["min_replicas"],
-        "maxReplicas": options["max_replicas"],
-        "metrics": [{"type": "Pods", "pods": {"metric": {"name": options["metric"]}, "target": target}}],
-        "behavior": options["behavior"],
+        "minReplicas": scaling.min_replicas,
+        "maxReplicas": scaling.max_replicas,
+        "metrics": [{"type": "Pods", "pods": {"metric": {"name": scaling.metric}, "target": target}}],
+        "behavior": scaling.behavior,
     }
     suffix = "" if workload.kind.name == "Deployment" else f"-{workload.kind.name.lower()}"
     return HPA.new(f"{workload.name}-gpu{suffix}", workload.namespace, spec=compact(spec))
+
+
+def as_variable(item: Json) -> Json:
+    """The entry of gpu_autoscale_workloads that gives this HPA."""
+    spec, metric = our_spec(item), item["spec"]["metrics"][0]["pods"]
+    return compact(
+        {
+            "name": item["spec"]["scaleTargetRef"]["name"],
+            "namespace": item["metadata"]["namespace"],
+            "kind": item["spec"]["scaleTargetRef"]["kind"],
+            "min_replicas": item["spec"]["minReplicas"],
+            "max_replicas": item["spec"]["maxReplicas"],
+            "metric": metric["metric"]["name"],
+            "target": metric["target"]["averageValue"],
+            "behavior": spec.get("behavior"),
+        }
+    )

@@ -6,11 +6,11 @@ import json
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 from urllib.parse import quote
 
 from .._base.data import dig
-from .._base.task import Error, Json, Task
+from .._base.task import Error, Json, Result, Task
 from .._base.text import listing, plural, printable
 from .._kube import kinds, pods
 from .._kube.client import ApiError, Client, in_parallel
@@ -34,6 +34,14 @@ class Question(NamedTuple):
     recorded: bool = False
 
 
+class Hop(TypedDict, total=False):
+    hop: str
+    ok: bool
+    evidence: str
+    # Only for a broken one.
+    fix: str
+
+
 class Broken(Exception):
     def __init__(self, evidence: str, fix: str, hop: str = "") -> None:
         super().__init__(evidence)
@@ -45,7 +53,7 @@ def patience(task: Task, timeout: int) -> int:
     return min(timeout, 420 if task.changes else 120)
 
 
-def prove(client: Client, task: Task, question: Question, seconds: float) -> Json:
+def prove(client: Client, task: Task, question: Question, seconds: float) -> Result:
     """Walk until every hop holds. Prometheus and the adapter cannot be watched, so this asks again."""
     start = spoke = time.monotonic()
     while True:
@@ -75,8 +83,8 @@ class _Walk:
         # The workloads that the raw series name only in a label that adapters do not look at.
         self._displaced: dict[Workload, tuple[str, str]] = {}
 
-    def run(self) -> list[Json]:
-        hops: list[Json] = []
+    def run(self) -> list[Hop]:
+        hops: list[Hop] = []
         steps = {
             "exporter": self._exporter,
             "scrape-target": self._scrape_target,
@@ -90,7 +98,12 @@ class _Walk:
                 if evidence := step():
                     hops.append({"hop": hop, "ok": True, "evidence": evidence})
             except Broken as broken:
-                result = {"hop": broken.hop or hop, "ok": False, "evidence": printable(str(broken)), "fix": broken.fix}
+                result: Hop = {
+                    "hop": broken.hop or hop,
+                    "ok": False,
+                    "evidence": printable(str(broken)),
+                    "fix": broken.fix,
+                }
                 return [*(item for item in hops if item["hop"] != result["hop"]), result]
         return hops
 
@@ -193,34 +206,35 @@ class _Walk:
     def _workload_labels(self) -> str:
         for workload in self._scaled():
             names = self._running[workload] = [pod["metadata"]["name"] for pod in workload.running_pods(self._client)]
-            for space, pod in _IDENTITIES if names else ():
-                found = self._query(
-                    f"count by ({pod}) ({{__name__=~{text(_UTILIZATION)}, {space}={text(workload.namespace)}}})"
-                )
-                if any(item.get(pod) in names for item in found):
-                    if pod != "pod":
-                        self._displaced[workload] = space, pod
-                    break
-            else:
-                if names:
-                    fix = (
-                        "AMD's exporter v1.3.0 needs POD and NAMESPACE in its Labels. dcgm-exporter cannot tell pods "
-                        "apart under time-slicing. The pods must request their GPUs."
-                    )
-                    raise Broken(f"No GPU series names a pod of {workload}.", fix)
+            if names:
+                self._find_labels(workload, names)
         return f"The series name the pods of {listing(map(str, self._running))}." if self._running else ""
 
-    def _custom_metrics(self) -> str:
-        told = []
-        for workload, names in self._running.items():
-            for metric in (_metrics(self._scaled()[workload]) or ["gpu_utilization"]) if names else ():
-                self._ask_api(workload, metric, names)
-                told.append(f"{metric} of {workload}")
-        return (
-            f"It serves {listing(told)}."
-            if told
-            else "No pod is running, so there is nothing to serve." * bool(self._running)
+    def _find_labels(self, workload: Workload, names: list[str]) -> None:
+        for space, pod in _IDENTITIES:
+            found = self._query(
+                f"count by ({pod}) ({{__name__=~{text(_UTILIZATION)}, {space}={text(workload.namespace)}}})"
+            )
+            if any(item.get(pod) in names for item in found):
+                if pod != "pod":
+                    self._displaced[workload] = space, pod
+                return
+        fix = (
+            "AMD's exporter v1.3.0 needs POD and NAMESPACE in its Labels. dcgm-exporter cannot tell pods "
+            "apart under time-slicing. The pods must request their GPUs."
         )
+        raise Broken(f"No GPU series names a pod of {workload}.", fix)
+
+    def _custom_metrics(self) -> str:
+        served = []
+        for workload, names in self._running.items():
+            if names:
+                for metric in _metrics(self._scaled()[workload]) or ["gpu_utilization"]:
+                    self._ask_api(workload, metric, names)
+                    served.append(f"{metric} of {workload}")
+        if served:
+            return f"It serves {listing(served)}."
+        return "No pod is running, so there is nothing to serve." if self._running else ""
 
     def _ask_api(self, workload: Workload, metric: str, names: list[str]) -> None:
         service = self._client.get(kinds.API_SERVICE, adapter.API_SERVICE)
@@ -266,7 +280,7 @@ class _Walk:
                     f"{kinds.title(item)} is not scaling: {reason or 'it has not run yet'}.",
                     "Correct what the message names.",
                 )
-        return "Scaling is active." * bool(self._running)
+        return "Scaling is active." if self._running else ""
 
 
 def _metrics(autoscaler: Json) -> list[str]:

@@ -139,8 +139,8 @@ def from_victoria(agent: Json, alert: Json | None, store: Json | None) -> Monito
     )
 
 
-def find(client: Client, chosen: str | None) -> Monitoring | None:
-    """`chosen` is namespace/name. OpenShift's platform Prometheus is not for users' series."""
+def every(client: Client) -> list[Monitoring]:
+    """The likeliest first. OpenShift's platform Prometheus is not for users' series."""
     found = [
         from_prometheus(item) for item in client.items(kinds.PROMETHEUS) if item["metadata"]["namespace"] != _PLATFORM
     ]
@@ -148,11 +148,15 @@ def find(client: Client, chosen: str | None) -> Monitoring | None:
         alert = next(client.items(kinds.VM_ALERT), None)
         store = next(client.items(kinds.VM_SINGLE), None) or next(client.items(kinds.VM_CLUSTER), None)
         found += [from_victoria(agent, alert, store) for agent in agents]
-    if chosen:
-        named = [item for item in found if item.name.endswith(f" {chosen}")]
-        if found and not named:
-            raise Error(
-                f"There is no Prometheus or VMAgent {chosen}. The cluster has {', '.join(item.name for item in found)}."
-            )
-        found = named
-    return min(found, key=lambda item: item.scrapes.selector is None, default=None)
+    return sorted(found, key=lambda item: item.scrapes.selector is None)
+
+
+def find(client: Client, chosen: str | None) -> Monitoring | None:
+    """`chosen` is namespace/name."""
+    found = every(client)
+    named = [item for item in found if not chosen or item.name.endswith(f" {chosen}")]
+    if found and not named:
+        raise Error(
+            f"There is no Prometheus or VMAgent {chosen}. The cluster has {', '.join(item.name for item in found)}."
+        )
+    return next(iter(named), None)

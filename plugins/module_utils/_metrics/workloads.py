@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._base.task import Error, Json
+from .._base.task import Error, Json, Params
 from .._base.text import require_name
 from .._kube.client import Client
 from .._kube.converge import labels_of
@@ -28,7 +29,7 @@ class Workload(NamedTuple):
         return f"{self.kind.name} {self.namespace}/{self.name}"
 
     @classmethod
-    def from_params(cls, given: Json) -> Workload:
+    def from_params(cls, given: Params) -> Workload:
         require_name("A workload's namespace", given["namespace"])
         for part in given["name"].split("."):
             require_name("A workload's name", part, 240)
@@ -50,3 +51,14 @@ class Workload(NamedTuple):
     def is_target_of(self, autoscaler: Json) -> bool:
         target = autoscaler["spec"]["scaleTargetRef"]
         return (target.get("kind", DEPLOYMENT.name), target["name"]) == (self.kind.name, self.name)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How one workload is to scale."""
+
+    min_replicas: int
+    max_replicas: int
+    metric: str
+    target: str
+    behavior: Json | None

@@ -7,17 +7,18 @@ import json
 import re
 
 from .._base.data import compact, dig, merged
-from .._base.pools import Pool
 from .._base.task import Json
-from .._install.components import NVIDIA_OPERATOR
 from .._install.site import env_list
 from .._kube.kinds import CLUSTER_POLICY, CONFIG_MAP, RESOURCE_QUOTA
+from .addons import NVIDIA_OPERATOR
 from .platforms import Platform
-from .settings import Settings
+from .settings import NvidiaPool, Settings
 
 MIG_LABEL = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"
 PLUGIN_LABEL = "nvidia.com/device-plugin.config"
+# The annotation that lists the labels that we put on a node.
+LABEL_RECORD = "gpuready.cluster/nvidia-labels"
 _UNSHARED = "unshared"
 # The chart would bring a second NFD.
 CHART_VALUES = {"nfd": {"enabled": False}}
@@ -31,42 +32,42 @@ def _config_map(purpose: str, namespace: str, data: dict[str, str]) -> Json:
 
 def _mig_strategy(settings: Settings) -> str:
     """`single` serves only profiles that cut every GPU alike."""
-    profiles = filter(None, (pool.options["mig_profile"] for pool in settings.pools))
+    profiles = filter(None, (pool.mig_profile for pool in settings.pools))
     alike = all(re.fullmatch(r"all-(disabled|enabled|\dg\.\d+gb.*)", profile) for profile in profiles)
-    return settings.params["mig_strategy"] or ("single" if alike else "mixed")
+    return settings.mig_strategy or ("single" if alike else "mixed")
 
 
-def _plugin_config(pool: Pool | None, strategy: str) -> str:
+def _plugin_config(pool: NvidiaPool | None, strategy: str) -> str:
     config: Json = {"version": "v1", "flags": {"migStrategy": strategy}}
     if pool:
-        cut = re.fullmatch(r"all-(\dg\..*)", pool.options["mig_profile"] or "")
+        cut = re.fullmatch(r"all-(\dg\..*)", pool.mig_profile or "")
         name = f"nvidia.com/mig-{cut[1]}" if cut and strategy == "mixed" else "nvidia.com/gpu"
-        config["sharing"] = {"timeSlicing": {"resources": [{"name": name, "replicas": pool.options["time_slices"]}]}}
+        config["sharing"] = {"timeSlicing": {"resources": [{"name": name, "replicas": pool.time_slices}]}}
     return json.dumps(config)
 
 
-def _slicing(pool: Pool) -> str | None:
-    return f"{pool.name}-x{pool.options['time_slices']}" if pool.options["time_slices"] > 1 else None
+def _slicing(pool: NvidiaPool) -> str | None:
+    return f"{pool.name}-x{pool.time_slices}" if pool.time_slices > 1 else None
 
 
-def node_labels(pool: Pool) -> dict[str, str]:
-    return compact({MIG_LABEL: pool.options["mig_profile"], PLUGIN_LABEL: _slicing(pool)})
+def node_labels(pool: NvidiaPool) -> dict[str, str]:
+    return compact({MIG_LABEL: pool.mig_profile, PLUGIN_LABEL: _slicing(pool)})
 
 
 def plan(settings: Settings, platform: Platform, namespace: str) -> tuple[Json, list[Json]]:
     """The settings that chart values and a ClusterPolicy spell alike, and the objects that they refer to."""
-    params, strategy = settings.params, _mig_strategy(settings)
+    strategy = _mig_strategy(settings)
     objects = []
     spec: Json = {
         "driver": {
-            "enabled": True if params["driver_version"] else params["driver_enabled"],
-            "version": params["driver_version"],
+            "enabled": settings.driver_enabled,
+            "version": settings.driver_version,
             "env": env_list(settings.site.proxy_env()),
         },
-        "toolkit": {"enabled": params["toolkit_enabled"], "env": env_list(dict(platform.toolkit_env))},
+        "toolkit": {"enabled": settings.toolkit_enabled, "env": env_list(dict(platform.toolkit_env))},
         # Some releases of the plugin otherwise give every pod all RDMA devices, and NCCL picks the wrong ones.
         "devicePlugin": {"env": env_list({"MOFED_ENABLED": "false"})},
-        "dcgmExporter": {"enabled": params["exporter_enabled"]},
+        "dcgmExporter": {"enabled": settings.exporter_enabled},
         "daemonsets": {"tolerations": settings.tolerations},
         "mig": {"strategy": strategy},
     }

@@ -74,7 +74,7 @@ def quirks(distribution: str, found: Found) -> Platform:
         for row in PLATFORMS
         if row.distribution == distribution
         and row.os_image in found.os_image
-        and row.with_host_driver <= found.host_driver
+        and (found.host_driver or not row.with_host_driver)
     ]
     spec = merged({"driver": {"enabled": not found.host_driver}}, *(row.spec for row in rows))
     env = merged(*(row.toolkit_env for row in rows))

@@ -5,29 +5,42 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._base.data import dig
+from .._base.options import is_none, typed, unset
 from .._base.pools import Pool, label_selector, parse_pools
-from .._base.task import Error, Json
+from .._base.task import Error, Json, Params
 from .._base.text import release_number
-from .._install.components import NVIDIA_OPERATOR
 from .._install.provider import Request
 from .._install.site import Site
 from .._kube.tolerations import parse_tolerations
 from . import counters
+from .addons import NVIDIA_OPERATOR
 
 _OLDEST = "v25.3.0"
+
+
+@dataclass(frozen=True)
+class NvidiaPool(Pool):
+    mig_profile: str | None
+    time_slices: int
 
 
 @dataclass(frozen=True)
 class Settings:
     site: Site
     operator: Request
-    pools: list[Pool]
+    pools: list[NvidiaPool]
     tolerations: list[Json]
+    driver_enabled: bool | None
+    driver_version: str | None
+    toolkit_enabled: bool | None
+    exporter_enabled: bool
+    mig_strategy: str | None
     counters: str | None
-    params: Json
+    # The options that were not given.
+    unset: frozenset[str]
 
 
-def parse(params: Json) -> Settings:
+def parse(params: Params) -> Settings:
     operator = Request.from_params(params, NVIDIA_OPERATOR, "nvidia_gpu")
     version = release_number(operator.version or NVIDIA_OPERATOR.pin)
     if version < release_number(_OLDEST):
@@ -37,20 +50,24 @@ def parse(params: Json) -> Settings:
         raise Error(
             "With useHostMofed, driver-manager v0.9.0 waits for MOFED for ever. Use operator v25.10.1 or newer."
         )
-    if params["driver_version"] and params["driver_enabled"] is False:
+    driver_version = None if is_none(params["driver_version"]) else params["driver_version"]
+    if driver_version and params["driver_enabled"] is False:
         raise Error("nvidia_gpu_driver_version has no effect with nvidia_gpu_driver_enabled: false. Remove one.")
-    pools = parse_pools("nvidia_gpu_pools", params["pools"])
+    pools = parse_pools(NvidiaPool, "nvidia_gpu_pools", params["pools"])
     for pool in pools:
-        label_selector(f"The MIG profile of pool {pool.name}", {"mig_profile": pool.options["mig_profile"] or ""})
-        if not 1 <= pool.options["time_slices"] <= 128:
-            raise Error(f"Pool {pool.name} has {pool.options['time_slices']} time slices, but takes 1 to 128.")
-    path = params["counters_file"]
+        label_selector(f"The MIG profile of pool {pool.name}", {"mig_profile": pool.mig_profile or ""})
+        if not 1 <= pool.time_slices <= 128:
+            raise Error(f"Pool {pool.name} has {pool.time_slices} time slices, but takes 1 to 128.")
+    path = None if is_none(params["counters_file"]) else params["counters_file"]
     newer = version > release_number(NVIDIA_OPERATOR.pin) or bool(dig(operator.values, "dcgmExporter", "version"))
-    return Settings(
+    return typed(
+        Settings,
+        params,
+        driver_version=driver_version,
         site=Site.from_params(params),
         operator=operator,
         pools=pools,
         tolerations=parse_tolerations("nvidia_gpu_tolerations", params["tolerations"]),
-        counters=path and counters.normalise(params["files"][path], path, allow_unknown=newer),
-        params=params,
+        counters=counters.normalise(params["files"][path], path, allow_unknown=newer) if path else None,
+        unset=unset(params),
     )

@@ -4,37 +4,35 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
-from .._base.data import dig, merged
-from .._base.pools import Pool, refuse_shared_nodes
-from .._base.task import Error, Json, Task
+from .._base.data import dig, lacking, merged, without_paths
+from .._base.pools import refuse_shared_nodes
+from .._base.task import Error, Json, Result, Task
 from .._base.text import listing
-from .._install import nfd
-from .._install.components import NVIDIA_OPERATOR
+from .._install.cluster import Cluster
 from .._install.installer import Installer
 from .._inventory import distribution
 from .._inventory.cards import NVIDIA, pci_labels
-from .._inventory.disruption import refuse_disruption
-from .._inventory.nodes import Node, read_nodes
+from .._inventory.nodes import Node
 from .._kube import node_labels
 from .._kube.client import Client
-from .._kube.converge import converge, is_ours, remove, surplus
+from .._kube.converge import converge, is_ours, our_spec, remove, surplus
 from .._kube.kinds import CLUSTER_POLICY, CONFIG_MAP, RESOURCE_QUOTA, title
-from .._kube.watch import Watcher
-from . import objects
-from .platforms import Found, quirks
-from .settings import Settings
+from .._nfd.install import require_rules
+from . import losses, objects
+from .addons import NVIDIA_OPERATOR
+from .objects import LABEL_RECORD
+from .platforms import Found, Platform, quirks
+from .settings import NvidiaPool, Settings
 
 _FOUND = "gpuready-first-install"
-_RECORD = "gpuready.cluster/nvidia-labels"
-# A change to one of these restarts the driver's container.
-_DRIVER_KEYS = ("enabled", "version", "repository", "image", "env", "kernelModuleType", "usePrecompiled", "rdma")
 
 
-def apply(client: Client, task: Task, settings: Settings) -> Json:
-    installer = Installer(client, task, settings.site)
+def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
+    client, installer = cluster.client, Installer(cluster, task, settings.site)
     installed = installer.find(NVIDIA_OPERATOR)
-    if not installed and (plugin := installer.survey.bare_plugin(NVIDIA.name)):
+    if not installed and (plugin := cluster.workloads.bare_plugin(NVIDIA)):
         task.warn(f"{plugin.title} already offers the NVIDIA GPUs, so no operator is installed beside it.")
         return {"operator": None, "driver": None}
     operator, policies = installer.target(NVIDIA_OPERATOR, settings.operator), list(client.items(CLUSTER_POLICY))
@@ -46,18 +44,21 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
         what = title(theirs[0]) if theirs else f"The operator in {operator.namespace}"
         task.warn(f"{what} is someone else's, so it is used as it is. The nvidia_gpu variables have no effect.")
         return {"operator": operator.as_json() if installed else None, "driver": None}
-    nfd.require_rules(client, task)
-    with Watcher(client) as watcher:
-        everyone = read_nodes(watcher)
-    nodes = [node for node in everyone if node.has(NVIDIA)]
+    require_rules(client, task)
+    nodes = [node for node in cluster.nodes if node.has(NVIDIA)]
     _require_labels(nodes)
     refuse_shared_nodes(settings.pools, [], {node.name: node.labels for node in nodes})
 
-    found, record = _first_install(client, nodes, operator.namespace)
-    platform = quirks(settings.site.distribution or distribution.detect(everyone), found)
+    if installer.openshift:
+        before = our_spec(policies[0]) if policies else {}
+    else:
+        before = installed.values if installed else {}
+    found, record = _first_install(client, nodes, operator.namespace, before)
+    platform = quirks(settings.site.distribution or distribution.detect(cluster.nodes), found)
+    settings = _with_driver_settled(settings, platform, before)
     spec, needed = objects.plan(settings, platform, operator.namespace)
     needed += record
-    relabellings = relabel_plans(everyone, settings.pools)
+    relabellings = relabel_plans(cluster.nodes, settings.pools)
 
     def policy() -> Json:
         """It starts from the example in the CSV, which an install or upgrade replaces."""
@@ -65,16 +66,15 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
         return objects.cluster_policy(csv, merged(spec, settings.operator.values), settings)
 
     if installer.openshift:
-        before, after = dig(next(iter(policies), {}), "spec"), policy()["spec"]
+        after = policy()["spec"]
+        ours_beside_a_version = ["driver.repository", "driver.image"]
+        dropped = without_paths(lacking(before, after), ours_beside_a_version)
+        installer.note_dropped_values(NVIDIA_OPERATOR, settings.operator, dropped)
     else:
-        mirrored = settings.site.images.values(NVIDIA_OPERATOR, "")
-        before, after = installed and installed.values, merged(mirrored, spec, settings.operator.values)
-    reloading = _reloads_driver(before, after, moving=bool(installed and installed.version != operator.version))
-    disruptions = {
-        "reload the NVIDIA driver": [node.name for node in nodes if reloading],
-        "repartition GPUs": [item.node for item in relabellings if objects.MIG_LABEL in item.labels],
-    }
-    refuse_disruption(client, disruptions, settings.params["allow_disruption"])
+        after = merged(settings.site.images.values(NVIDIA_OPERATOR, ""), spec, settings.operator.values)
+    upgrading = bool(installed and installed.version != operator.version)
+    losses.note_settings(task, settings, nodes, before, after, upgrading)
+    losses.note_pools(task, settings, nodes, before, relabellings)
 
     installer.ensure(NVIDIA_OPERATOR, settings.operator, merged(objects.CHART_VALUES, spec), first=needed)
     if installer.openshift:
@@ -82,6 +82,24 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     node_labels.relabel(client, task, relabellings)
     remove(client, task, surplus(client, NVIDIA_OPERATOR.name, (CONFIG_MAP, RESOURCE_QUOTA), set(map(title, needed))))
     return {"operator": operator.as_json(), "driver": "operator" if after["driver"]["enabled"] else "host"}
+
+
+def _with_driver_settled(settings: Settings, platform: Platform, before: Json) -> Settings:
+    """Only nvidia_gpu_driver_enabled puts the operator's driver in place of the nodes' own, and only its variable moves
+    its version.
+    """
+    managed = dig(before, "driver", "enabled", default=platform.spec["driver"]["enabled"])
+    enabled = dig(settings.operator.values, "driver", "enabled", default=settings.driver_enabled)
+    if enabled is None and settings.driver_version and not managed:
+        raise Error(
+            "nvidia_gpu_driver_version is set, but the nodes have a driver of their own. Remove it, or set "
+            "nvidia_gpu_driver_enabled: true to have the operator's driver replace theirs."
+        )
+    if enabled is None and (settings.driver_version or not managed):
+        settings = replace(settings, driver_enabled=managed)
+    if "driver_version" in settings.unset:
+        settings = replace(settings, driver_version=dig(before, "driver", "version"))
+    return settings
 
 
 def _require_labels(nodes: Sequence[Node]) -> None:
@@ -96,10 +114,12 @@ def _require_labels(nodes: Sequence[Node]) -> None:
         )
 
 
-def _first_install(client: Client, nodes: Sequence[Node], namespace: str) -> tuple[Found, list[Json]]:
+def _first_install(client: Client, nodes: Sequence[Node], namespace: str, before: Json) -> tuple[Found, list[Json]]:
     data = client.get(CONFIG_MAP, _FOUND, namespace).get("data")
     if not data and nodes:
-        first = Found(nodes[0].os_image, any(node.driver_loaded(NVIDIA) for node in nodes))
+        # The first GPU nodes may have joined after the operator, and then the driver that they run is its own.
+        own_driver = any(node.driver_loaded(NVIDIA) for node in nodes) and not dig(before, "driver", "enabled")
+        first = Found(nodes[0].os_image, own_driver)
         data = {"nodes.json": json.dumps(first._asdict())}
     if not data:
         return Found("", host_driver=False), []
@@ -107,19 +127,13 @@ def _first_install(client: Client, nodes: Sequence[Node], namespace: str) -> tup
     return Found(stored["os_image"], stored["host_driver"]), [CONFIG_MAP.new(_FOUND, namespace, data=data)]
 
 
-def _reloads_driver(before: Json | None, after: Json, moving: bool) -> bool:
-    old, new = ([dig(spec, "driver", key) for key in _DRIVER_KEYS] for spec in (before, after))
-    # Without a version of its own, the driver follows the operator's.
-    return bool(old[0] or new[0]) and (old != new or (moving and not dig(after, "driver", "version")))
-
-
-def relabel_plans(nodes: Sequence[Node], pools: Sequence[Pool]) -> list[node_labels.Relabelling]:
+def relabel_plans(nodes: Sequence[Node], pools: Sequence[NvidiaPool]) -> list[node_labels.Relabelling]:
     plans = []
     for node in nodes:
         pool = next((pool for pool in pools if pool.selects(node.labels)), None)
         # A node whose cards are not seen just now keeps what it has.
-        wanted = objects.node_labels(pool) if pool and (node.has(NVIDIA) or _RECORD in node.annotations) else {}
-        if plan := node_labels.plan(node.name, node.labels, node.annotations, _RECORD, wanted):
+        wanted = objects.node_labels(pool) if pool and (node.has(NVIDIA) or LABEL_RECORD in node.annotations) else {}
+        if plan := node_labels.plan(node.name, node.labels, node.annotations, LABEL_RECORD, wanted):
             if objects.MIG_LABEL in plan.labels:
                 plan.labels[objects.MIG_STATE] = None  # Or the last profile's `success` would pass for this one's.
             plans.append(plan)

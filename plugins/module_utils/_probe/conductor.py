@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from .._base.findings import Finding
-from .._base.task import Error, Json, Task
+from .._base.task import Error, Task
 from .._base.text import listing, plural
 from .._kube.client import connect
 from .jobs import Jobs
-from .launch.base import Launcher, Roster
+from .launch.base import Conclusion, Launcher, Roster
 from .launch.kubernetes import KubernetesLauncher
 from .launch.local import LocalLauncher
 from .launch.slurm import SlurmLauncher
@@ -21,6 +20,7 @@ from .plan import rounds
 from .plan.ledger import Ledger
 from .plan.trials import Outcome, Trial
 from .report import document
+from .report.schema import Report, Round
 from .session import AgentsLost, Session
 from .settings import Settings
 
@@ -29,41 +29,47 @@ _ATTEMPTS = 3
 
 
 @contextlib.contextmanager
-def _launcher(settings: Settings, task: Task) -> Iterator[Launcher]:
-    kind = settings.params["launcher"]
-    if kind == "kubernetes":
-        with connect(settings.params) as client:
+def open_launcher(settings: Settings, task: Task) -> Iterator[Launcher]:
+    if settings.launcher == "kubernetes":
+        with connect(settings.kubernetes.access) as client:
             yield KubernetesLauncher(client, task, settings)
-    elif kind == "slurm":
+    elif settings.launcher == "slurm":
         yield SlurmLauncher(task, settings)
+    elif settings.launcher == "ssh":
+        yield SshLauncher(settings)
     else:
-        yield SshLauncher(settings) if kind == "ssh" else LocalLauncher(settings)
+        yield LocalLauncher(settings)
 
 
 class Conductor:
-    def __init__(self, settings: Settings, task: Task) -> None:
-        self._settings, self._task, self._jobs = settings, task, Jobs(settings)
-        known = [Finding(**{**item, "nodes": tuple(item["nodes"])}) for item in settings.params["known_findings"]]
-        self._roster = Roster(findings=known)
+    def __init__(
+        self,
+        settings: Settings,
+        task: Task,
+        opener: Callable[[Settings, Task], contextlib.AbstractContextManager[Launcher]] = open_launcher,
+    ) -> None:
+        self._settings, self._task, self._jobs, self._opener = settings, task, Jobs(settings), opener
+        self._roster = Roster(findings=list(settings.known_findings))
         self._ledgers: dict[str, Ledger] = {}
-        self._rounds: list[Json] = []
+        self._rounds: list[Round] = []
 
-    def run(self) -> Json:
+    def run(self) -> Report:
         started = time.time()
         allow_many_files()
         with contextlib.ExitStack() as stack:
             launcher = None
             try:
-                launcher = stack.enter_context(_launcher(self._settings, self._task))
+                launcher = stack.enter_context(self._opener(self._settings, self._task))
                 self._probe(launcher)
             except Error as error:
-                self._roster.problem([], "probe-error", str(error), "Correct what the message names, and probe again.")
+                self._roster.problem([], "probe-error", str(error))
             report = document.build(
                 self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started
             )
+            proven = {node: checks for ledger in self._ledgers.values() for node, checks in ledger.proven.items()}
             try:
-                if launcher:
-                    launcher.act(report)
+                if launcher and report["nodes"]:
+                    launcher.act(Conclusion(report, proven))
             except Error as error:
                 raise Error(f"The probe ended, but its nodes could not be marked. {error}", report=report) from None
         return report
@@ -76,7 +82,7 @@ class Conductor:
                 return
             self._task.progress(f"Starting agents on {plural(len(roster.available()), 'node')}")
             session = Session(launcher.start(roster), self._jobs)
-            session.greet(self._settings.params["start_timeout"])
+            session.greet(self._settings.start_timeout)
             self._note_lost(launcher, session, "agent-start")
             for group in dict.fromkeys(target.group for target in roster.available()):
                 self._probe_group(launcher, session, group)
@@ -115,21 +121,15 @@ class Conductor:
             }
         )
         who = " and ".join(nodes) if len(nodes) < 3 else plural(len(nodes), "node")
-        told = f"failed on {listing(failed, 4)}" if failed else "done"
-        self._task.progress(f"Round {len(self._rounds)}, {purpose} ({who}): {told} in {seconds:.1f} s")
+        result = f"failed on {listing(failed, 4)}" if failed else "done"
+        self._task.progress(f"Round {len(self._rounds)}, {purpose} ({who}): {result} in {seconds:.1f} s")
         return outcomes
 
     def _note_lost(self, launcher: Launcher, session: Session, cause: str) -> None:
-        fixes = {
-            "agent-start": (
-                "Check that the node can be reached, and that ddp_probe_python has torch 2.3 or newer there."
-            ),
-            "agent-lost": "Probe again. If it recurs, look for preemption, or a lack of memory on the node.",
-        }
         for target in self._roster.available():
             if target.name in session.lost:
                 evidence = f"{session.lost[target.name]} {launcher.why_lost(target.name)}".strip()
-                self._roster.problem([target.name], cause, evidence[-1500:], fixes[cause])
+                self._roster.problem([target.name], cause, evidence[-1500:])
 
 
 def allow_many_files() -> None:

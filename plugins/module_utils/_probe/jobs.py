@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from .._base.task import Json
+from .channel import Agent
+from .contracts import Exercise, Facts, Job, Meeting
 from .method import METHODS, pair_sizes, sweep_sizes
 from .plan.trials import Outcome, Trial
 from .settings import Settings
-
-if TYPE_CHECKING:
-    from .session import Link
 
 _KEPT_FAILURES = 50
 
@@ -19,7 +16,7 @@ _KEPT_FAILURES = 50
 class Jobs:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._facts: dict[str, Json] = {}
+        self._facts: dict[str, Facts] = {}
         self._free_memory: dict[str, float] = {}
         self.failures: list[Outcome] = []
 
@@ -36,20 +33,31 @@ class Jobs:
     def ranks_on(self, node: str) -> int:
         return max(len(self._facts[node]["gpus"]), self._settings.policy.cpu_ranks)
 
-    def of(self, trial: Trial, links: Mapping[str, Link]) -> Iterator[tuple[str, Json]]:
-        settings = self._settings
-        job: Json = {"work": trial.kind, "backend": settings.policy.backend, "timeout": settings.step_timeout}
-        if trial.kind not in ("inspect", "compute"):
-            host = trial.parts[0]
-            store = [links[host.node].address, links[host.node].ports[host.gpus[0]]]
-            job.update(self._collectives(trial), store=store, world=sum(len(part.gpus) for part in trial.parts))
-        first, ends = 0, (trial.parts[0].node, trial.parts[-1].node)
+    def of(self, trial: Trial, agents: Mapping[str, Agent]) -> Iterator[tuple[str, Job]]:
+        host, last = trial.parts[0], trial.parts[-1]
+        exercise = None if trial.alone else self._exercise(trial)
+        world, first_rank = sum(len(part.gpus) for part in trial.parts), 0
         for node, gpus in trial.parts:
-            ranks = [[gpu, first + index] for index, gpu in enumerate(gpus)]
-            yield node, {**job, "ranks": ranks, "peer": links[ends[node == ends[0]]].address}
-            first += len(gpus)
+            meeting: Meeting | None = None
+            if exercise:
+                meeting = {
+                    "address": agents[host.node].address,
+                    "port": agents[host.node].ports[host.gpus[0]],
+                    "world": world,
+                    "peer": agents[last.node if node == host.node else host.node].address,
+                    "exercise": exercise,
+                }
+            job: Job = {
+                "work": trial.kind,
+                "backend": self._settings.policy.backend,
+                "timeout": self._settings.step_timeout,
+                "ranks": [(gpu, first_rank + index) for index, gpu in enumerate(gpus)],
+                "meeting": meeting,
+            }
+            yield node, job
+            first_rank += len(gpus)
 
-    def _collectives(self, trial: Trial) -> Json:
+    def _exercise(self, trial: Trial) -> Exercise:
         settings, backend = self._settings, self._settings.policy.backend
         free = min((self._free_memory[node] for node in trial.nodes if node in self._free_memory), default=None)
         sizes = (sweep_sizes if trial.kind == "full" else pair_sizes)(backend, settings.max_bytes, free)

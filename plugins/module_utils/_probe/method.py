@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # From algorithm bandwidth to bus bandwidth, for n ranks.
@@ -58,7 +58,14 @@ def pair_sizes(backend: str, largest: int | None, free_memory: float | None) -> 
     return ladder(min(largest or own, own), free_memory, 256 * KIB, 16)
 
 
-def bandwidths(collective: str, size: int, seconds: float, ranks: int) -> dict[str, float]:
+class Bandwidths(TypedDict):
+    bytes: int
+    time_us: float
+    algbw: float
+    busbw: float
+
+
+def bandwidths(collective: str, size: int, seconds: float, ranks: int) -> Bandwidths:
     algbw = size / seconds / 1e9
     busbw = algbw * COLLECTIVES[collective](ranks)
     return {

@@ -5,17 +5,23 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from typing import Literal, TypedDict
 
 from ansible.module_utils.common.text.formatters import human_to_bytes
 
-from .._base.pools import label_value
-from .._base.task import Error, Json
+from .._base.causes import WAIVABLE
+from .._base.findings import Finding
+from .._base.options import is_none, typed
+from .._base.pools import label_selector, label_value
+from .._base.task import Error, Json, Params
 from .._base.text import did_you_mean, require_name, require_variable_names, words
 from .._install.site import Images
 from .._inventory.cards import parse_vendors
+from .._inventory.scans import Scan, unpack
+from .._kube import selectors
+from .._kube.connection import Access
 from .._slurm.placement import Placement
 from .method import COLLECTIVES, GIB, KIB
-from .plan.causes import WAIVABLE
 from .plan.ledger import Policy
 from .report import baseline, rules
 
@@ -32,31 +38,76 @@ _RANGES = (
 )
 _ONLY_WITH = {
     "label_nodes": ("kubernetes",),
+    "selector": ("kubernetes",),
     "quarantine": ("kubernetes", "slurm"),
     **dict.fromkeys(("node_count", "nodelist", "account", "partition", "qos", "constraint", "reservation"), ("slurm",)),
     **dict.fromkeys(("modules", "venv", "container_image"), ("slurm", "ssh")),
 }
 
 
+LauncherName = Literal["kubernetes", "slurm", "ssh", "local"]
+
+
+class SshHost(TypedDict):
+    # The command that reaches it.
+    ssh: list[str]
+    # Where the other agents reach it.
+    address: str
+    python: str | None
+
+
+@dataclass(frozen=True)
+class PodSettings:
+    access: Access
+    images: Images
+    namespace: str | None
+    image: str | None
+    pod: Json
+    container: Json
+    rdma_resources: dict[str, int] | None
+    networks: list[str] | None
+
+
 @dataclass(frozen=True)
 class Settings:
+    launcher: LauncherName
     policy: Policy
+    # Which nodes.
     nodes: list[str]
+    node_count: int | None
+    selector: Json | None
+    vendors: list[str]
+    hosts: dict[str, SshHost]
+    known_findings: list[Finding]
+    known_scans: list[Scan] | None
+    # What runs there.
+    python: str
+    env: dict[str, str]
+    # The agent's files, by name.
+    sources: dict[str, str]
+    kubernetes: PodSettings
+    placement: Placement
     collectives: list[str]
     max_bytes: int | None
     step_timeout: float
-    env: dict[str, str]
+    start_timeout: int
+    # What follows from the result.
     rules: list[rules.Rule]
-    images: Images
-    placement: Placement
-    params: Json
+    label_nodes: bool
+    quarantine: bool
+    quarantine_limit: int
+    pass_if_all_busy: bool
+    fail: bool
+    report_dir: str
 
-    @property
-    def sources(self) -> dict[str, str]:
-        """The agent's files, by name."""
-        return {
-            name.partition("/")[2]: text for name, text in self.params["files"].items() if name.startswith("<probe>/")
-        }
+
+def _selector(given: object) -> Json | None:
+    if isinstance(given, dict):
+        return {"matchLabels": label_selector("ddp_probe_selector", given)} if given else None
+    if isinstance(given, list):
+        given = ",".join(map(str, given))
+    text = str(given or "").strip(" ,\t\r\n")
+    return selectors.from_text("ddp_probe_selector", text) if text else None
 
 
 def _chosen(option: str, given: list[str], known: list[str]) -> list[str]:
@@ -79,7 +130,14 @@ def _size(text: str | None) -> int | None:
     return size
 
 
-def parse(params: Json) -> Settings:
+def count_conflict(count: int, named: list[str]) -> str:
+    return (
+        f"ddp_probe_node_count is {count}, but {len(named)} nodes are named. Every named node is probed, "
+        "and a count lets Slurm choose. Give one of them."
+    )
+
+
+def parse(params: Params) -> Settings:
     for option, lowest, highest in _RANGES:
         if params[option] is not None and not lowest <= params[option] <= highest:
             raise Error(f"ddp_probe_{option} is {params[option]}, but must be from {lowest} to {highest}.")
@@ -102,8 +160,12 @@ def parse(params: Json) -> Settings:
         raise Error("Pyxis needs Slurm. With the ssh launcher, set ddp_probe_container_runtime to apptainer.")
     if not all(str(count).isdigit() for count in (params["rdma_resources"] or {}).values()):
         raise Error("ddp_probe_rdma_resources must map each resource's name to a whole number.")
-    parse_vendors(params["vendors"])
-    path = params["baseline_file"]
+    selector = _selector(params["selector"])
+    if nodes and selector:
+        raise Error("ddp_probe_nodes and ddp_probe_selector both choose the nodes. Give one of them.")
+    if nodes and params["node_count"] not in (None, len(nodes)) and not params["nodelist"]:
+        raise Error(count_conflict(params["node_count"], nodes))
+    path = None if is_none(params["baseline_file"]) else params["baseline_file"]
     policy = Policy(
         backend=params["backend"],
         cpu_ranks=params["cpu_ranks"] if params["backend"] == "gloo" else 1,
@@ -111,19 +173,27 @@ def parse(params: Json) -> Settings:
         min_busbw=params["min_busbw"],
         min_pair_busbw=params["min_pair_busbw"],
         waived=frozenset(_chosen("waive", params["waive"], list(WAIVABLE))),
-        baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else {},
+        baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else None,
     )
-    return Settings(
+    pod_settings = typed(PodSettings, params, access=Access.from_params(params), images=Images.from_params(params))
+    return typed(
+        Settings,
+        params,
+        selector=selector,
+        vendors=parse_vendors(params["vendors"]),
+        known_findings=list(map(Finding.from_json, params["known_findings"])),
+        known_scans=unpack(params["known_scans"]) or None,
+        sources={
+            name.removeprefix("<probe>/"): text for name, text in params["files"].items() if name.startswith("<probe>/")
+        },
+        kubernetes=pod_settings,
         policy=policy,
         nodes=nodes,
         collectives=list(
             dict.fromkeys(["all_reduce", *_chosen("collectives", params["collectives"], list(COLLECTIVES))])
         ),
         max_bytes=_size(params["max_bytes"]),
-        step_timeout=params["step_timeout"],
         env={name: label_value(value) for name, value in params["env"].items()},
         rules=rules.parse(params["rules"]),
-        images=Images.from_params(params),
         placement=Placement.from_params(params),
-        params=params,
     )

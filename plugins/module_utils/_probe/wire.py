@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 EVERYONE = "*"
@@ -21,7 +21,7 @@ _LINE = 990
 _LARGEST = 8 << 20
 
 
-def encode(address: str, message: dict[str, Any]) -> bytes:
+def encode(address: str, message: Mapping[str, object]) -> bytes:
     head, text = _TAG + address.encode() + b" ", json.dumps(message, separators=(",", ":")).encode()
     room = _LINE - len(head) - 3
     return b"".join(
@@ -38,7 +38,7 @@ class Decoder:
         self._rest = b""
         self._parts: dict[bytes, bytearray] = {}
 
-    def feed(self, data: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    def feed(self, data: bytes) -> Iterator[tuple[str, Any]]:
         *lines, rest = (self._rest + data).split(b"\n")
         self._rest = rest[-4 * _LINE :]
         for line in lines:
@@ -48,7 +48,7 @@ class Decoder:
             if tag:
                 yield from self._take(framed)
 
-    def _take(self, framed: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _take(self, framed: bytes) -> Iterator[tuple[str, Any]]:
         address, __, marked = framed.partition(b" ")
         text = self._parts.pop(address, bytearray())
         text += marked[2:]

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from .._base.data import dig
 from .._base.task import Json
-from .._install.components import EFA_PLUGIN, NETWORK_OPERATOR
-from .._install.survey import parse_workload
-from .._inventory.nodes import Node, is_efa, read_nodes
+from .._install.workloads import parse_workload
+from .._inventory.nodes import Node, read_nodes
 from .._inventory.rdma import rdma_resources
+from .._inventory.scans import is_efa
 from .._kube.converge import is_ours
 from .._kube.kinds import DAEMON_SET, DEPLOYMENT, HOST_DEVICE_NETWORK, MACVLAN_NETWORK, NIC_POLICY, title
 from .._kube.obstacles import Obstacle
 from .._kube.watch import Watcher
-from .._ready.workloads import DaemonSets, operator_obstacles, owned_by
+from .._ready.workloads import DaemonSets, held_up_by_nodes, operator_obstacles, owned_by
+from .addons import EFA_PLUGIN, NETWORK_OPERATOR
 from .objects import ADAPTER_LABEL
 
 _READ_LOG = "Read the Network Operator's log."
@@ -27,7 +28,9 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         plugins = [item for item in watcher.objects(DAEMON_SET) if parse_workload(item).belongs_to(EFA_PLUGIN)]
         if plugins:
             yield from _on_nodes(DaemonSets(watcher, plugins), efa)
-    for policy in filter(is_ours, watcher.objects(NIC_POLICY) if nodes else ()):
+    if not nodes:
+        return
+    for policy in filter(is_ours, watcher.objects(NIC_POLICY)):
         daemon_sets = owned_by(watcher.objects(DAEMON_SET), policy)
         if not daemon_sets:
             workloads = watcher.view(DEPLOYMENT, parse_workload)
@@ -36,10 +39,11 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
         else:
             yield from _on_nodes(DaemonSets(watcher, daemon_sets), nodes)
         networks = (item for kind in (HOST_DEVICE_NETWORK, MACVLAN_NETWORK) for item in watcher.objects(kind))
-        # A node that is down keeps the policy from ever being ready.
-        held_up = daemon_sets and any(ADAPTER_LABEL in node.labels and not node.ready for node in every)
-        awaited = [] if held_up and dig(policy, "status", "state") == "notReady" else [policy]
-        yield from filter(None, map(_state, (*awaited, *filter(is_ours, networks))))
+        selected = [node for node in every if ADAPTER_LABEL in node.labels]
+        obstacle = _state(policy)
+        if obstacle and not (daemon_sets and held_up_by_nodes(obstacle, selected)):
+            yield obstacle
+        yield from filter(None, map(_state, filter(is_ours, networks)))
 
 
 def _state(item: Json) -> Obstacle | None:
@@ -51,7 +55,7 @@ def _state(item: Json) -> Obstacle | None:
 
 
 def _on_nodes(operands: DaemonSets, nodes: Sequence[Node]) -> Iterator[Obstacle]:
-    """The settings may leave some kinds of node out, so a node is held only to what its like offer."""
+    """The settings may leave some kinds of node out, so a node is held only to what its peers offer."""
     offered: dict[object, int] = {}
     for node in nodes:
         offered[node.adapters] = max(offered.get(node.adapters, 0), sum(rdma_resources(node).values()))
@@ -64,5 +68,5 @@ def _on_nodes(operands: DaemonSets, nodes: Sequence[Node]) -> Iterator[Obstacle]
     for node in nodes:
         own = sum(rdma_resources(node).values())
         if own < offered[node.adapters] and node.name not in troubled:
-            evidence = f"{node.name} offers {own} RDMA devices, where its like offer {offered[node.adapters]}."
-            yield Obstacle(node.name, "rdma-missing", evidence, "Check its adapters' links and driver.", patience=90)
+            evidence = f"{node.name} offers {own} RDMA devices, where its peers offer {offered[node.adapters]}."
+            yield Obstacle(node.name, "rdma-missing", evidence, patience=90)

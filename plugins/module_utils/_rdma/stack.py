@@ -5,37 +5,33 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .._base.data import dig
-from .._base.task import Json, Task
+from .._base.task import Json, Result, Supply, Task
 from .._base.text import listing
-from .._install import nfd
-from .._install.components import EFA_PLUGIN, NETWORK_OPERATOR
+from .._install.cluster import Cluster
 from .._install.installer import Installer
 from .._inventory import distribution
 from .._inventory.cards import INFINIBAND, MELLANOX
-from .._inventory.disruption import refuse_disruption
-from .._inventory.nodes import Node, is_efa, read_nodes
+from .._inventory.nodes import Node
 from .._inventory.rdma import rdma_resources
-from .._kube.client import Client
+from .._inventory.scans import is_efa
 from .._kube.converge import annotations_of, converge, is_ours, remove, surplus
-from .._kube.kinds import HOST_DEVICE_NETWORK, IP_POOL, MACVLAN_NETWORK, NIC_POLICY, title
+from .._kube.kinds import IP_POOL, NIC_POLICY, title
 from .._kube.obstacles import Obstacle, require_ready
 from .._kube.watch import Watcher
+from .._nfd.install import require_rules
 from .._ready.workloads import operator_obstacles
-from . import objects
-from .settings import Settings
+from . import losses, objects
+from .addons import EFA_PLUGIN, KINDS, NETWORK_OPERATOR
+from .settings import Mode, Settings
 
-# In the order that they can be removed.
-KINDS = (HOST_DEVICE_NETWORK, MACVLAN_NETWORK, IP_POOL, NIC_POLICY)
 _OWNER = NETWORK_OPERATOR.name
 
 
-def apply(client: Client, task: Task, settings: Settings) -> Json:
-    installer = Installer(client, task, settings.site)
-    with Watcher(client) as watcher:
-        nodes = read_nodes(watcher)
+def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
+    client, nodes, installer = cluster.client, cluster.nodes, Installer(cluster, task, settings.site)
     live = next(iter(client.items(NIC_POLICY)), {})
     if live and not is_ours(live):
-        if settings.params["mode"] != "auto" or settings.interfaces:
+        if settings.mode != "auto" or settings.interfaces:
             task.warn(
                 f"{title(live)} is someone else's, so it is used as it is. The rdma_network variables have no effect."
             )
@@ -44,23 +40,25 @@ def apply(client: Client, task: Task, settings: Settings) -> Json:
     if mode in ("shared", "host_device"):
         _mellanox(installer, settings, mode, nodes, live)
     elif mode != "theirs":
-        _guard(client, settings, nodes, live, {})
-        remove(client, task, surplus(client, _OWNER, KINDS))
+        ours = surplus(client, _OWNER, KINDS)
+        losses.note(task, settings, nodes, ours, [])
+        remove(client, task, ours)
     if mode == "efa":
-        installer.ensure(EFA_PLUGIN, settings.request(mode), {"tolerations": settings.tolerations})
-    elif settings.params["mode"] == "none" and (plugin := installer.find(EFA_PLUGIN)) and plugin.ours:
-        installer.provider(EFA_PLUGIN).remove(EFA_PLUGIN)
+        installer.ensure(EFA_PLUGIN, settings.efa_plugin, {"tolerations": settings.tolerations})
+    elif settings.mode == "none" and (plugin := installer.find(EFA_PLUGIN)) and plugin.ours:
+        task.disrupts("remove the EFA plugin", Supply.ADAPTERS, [node.name for node in nodes])
+        installer.remove(EFA_PLUGIN)
     return {"mode": mode}
 
 
-def _mode(installer: Installer, settings: Settings, nodes: Sequence[Node], live: Json) -> str:
+def _mode(installer: Installer, settings: Settings, nodes: Sequence[Node], live: Json) -> Mode:
     """Unasked, only what cannot touch a node's own network is installed: the EFA or the shared plugin."""
-    if settings.params["mode"] != "auto":
-        return settings.params["mode"]
+    if settings.mode != "auto":
+        return settings.mode
     # A policy that detection made stays, even while no adapter is in sight.
     if (
         settings.interfaces
-        or settings.params["driver_enabled"]
+        or settings.driver_enabled
         or (live and annotations_of(live).get(objects.DETECTED) == "true")
     ):
         return "shared"
@@ -79,26 +77,18 @@ def _mode(installer: Installer, settings: Settings, nodes: Sequence[Node], live:
     return "none"
 
 
-def _guard(client: Client, settings: Settings, nodes: Sequence[Node], before: Json, after: Json) -> None:
-    def driver(policy: Json) -> list[object]:
-        return [dig(policy, "spec", "ofedDriver", key) for key in ("repository", "image", "version", "env")]
-
-    changing = [node.name for node in nodes if node.adapters and driver(before) != driver(after)]
-    refuse_disruption(client, {"reload the adapters' driver": changing}, settings.params["allow_disruption"])
-
-
-def _mellanox(installer: Installer, settings: Settings, mode: str, nodes: Sequence[Node], live: Json) -> None:
-    client, task, request = installer.client, installer.task, settings.request(mode)
-    nfd.require_rules(client, task)
+def _mellanox(installer: Installer, settings: Settings, mode: Mode, nodes: Sequence[Node], live: Json) -> None:
+    client, task, request = installer.client, installer.task, settings.operator
+    require_rules(client, task)
     operator = installer.target(NETWORK_OPERATOR, request)
-    multus = bool(settings.subnet) and not installer.survey.daemon_set(r"(\S+-)?multus(-cni)?")
+    multus = bool(settings.subnet) and not installer.cluster.workloads.daemon_set(r"(\S+-)?multus(-cni)?")
     driver = dig(live, "spec", "ofedDriver", "version")
     policy = objects.policy(settings, mode, operator.release(NETWORK_OPERATOR.pin), installer.openshift, multus, driver)
     count = sum(
         objects.ADAPTER_LABEL in node.labels or any(item.vendor == MELLANOX for item in node.adapters) for node in nodes
     )
     networks = objects.networks(settings, mode, operator.namespace, count, installer.openshift)
-    _guard(client, settings, nodes, live, policy)
+    losses.note(task, settings, nodes, surplus(client, _OWNER, KINDS), [policy, *networks])
 
     installer.ensure(
         NETWORK_OPERATOR, request, objects.chart_values(settings.site.distribution or distribution.detect(nodes))
@@ -113,4 +103,4 @@ def _pool_kind(watcher: Watcher, namespace: str) -> Iterator[Obstacle]:
     """The IPPool CRD comes from the operator, not from its chart."""
     if not watcher.client.serves(IP_POOL):
         yield from operator_obstacles(watcher, NETWORK_OPERATOR, namespace)
-        yield Obstacle(None, "no-ipam", "The Network Operator has not installed nv-ipam.", "Read its log.")
+        yield Obstacle(None, "no-ipam", "The Network Operator has not installed nv-ipam.")

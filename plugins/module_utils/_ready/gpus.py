@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from .._base.findings import Finding
 from .._base.task import Json
 from .._base.text import listing, plural
 from .._inventory.cards import NVIDIA, Vendor
@@ -68,10 +67,7 @@ def _too_few(node: Node, vendor: Vendor) -> Obstacle | None:
     if sick := [
         key.split(".")[-2] for key, value in node.labels.items() if _AMD_HEALTH.fullmatch(key) and value == "unhealthy"
     ]:
-        fix = "Read the exporter's log. An old fatal error record does this too; GPU_CPER_MAX_AGE limits its age."
-        return Obstacle(
-            node.name, "gpu-unhealthy", f"AMD's exporter marks GPU {listing(sick)} unhealthy.", fix, patience=0
-        )
+        return Obstacle(node.name, "gpu-unhealthy", f"AMD's exporter marks GPU {listing(sick)} unhealthy.", patience=0)
     if allocatable >= max(cards, node.advertised(vendor), 1):
         return None
     return Obstacle(
@@ -83,10 +79,10 @@ def _too_few(node: Node, vendor: Vendor) -> Obstacle | None:
     )
 
 
-def standing_fault(node: Node) -> Finding | None:
+def missing_gpus(node: Node) -> Obstacle | None:
     """What the Node object alone shows to be wrong with its GPUs."""
     vendor = node.vendors[0]
     obstacle = _too_few(node, vendor)
     if obstacle and node.driver_loaded(vendor) is False:
-        obstacle = _no_driver(node, vendor, [])
-    return obstacle.finding() if obstacle else None
+        return _no_driver(node, vendor, [])
+    return obstacle

@@ -5,27 +5,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._base.data import contains, dig
+from .._base.data import contains
 from .._base.task import Json
-from .._install.components import Component
-from .._install.survey import parse_workload
+from .._install.addons import Addon
+from .._install.workloads import parse_workload
 from .._inventory.nodes import Node
 from .._kube import pods
 from .._kube.converge import annotations_of, labels_of
 from .._kube.kinds import CONTROLLER_REVISION, DEPLOYMENT, EVENT, POD, title
 from .._kube.obstacles import Obstacle
-from .._kube.selectors import selects
-from .._kube.tolerations import tolerates
+from .._kube.selectors import required_terms, selects
+from .._kube.tolerations import untolerated
 from .._kube.watch import Watcher
 
 _REVISION = "controller-revision-hash"
 # Seconds that each kind of trouble may last. Operands crash while what they need is still starting, and a cluster
 # autoscaler needs minutes to make room.
 _PATIENCE = {"crash-loop": 180, "unschedulable": 180, "container-start": 30, "image-pull": 0, "evicted": 60}
-# What the DaemonSet controller tolerates for every pod.
-_SYSTEM_TAINTS = "node.kubernetes.io/"
 _PASSING_PULL_ERRORS = ("QPS exceeded", "timeout", "Too Many Requests", "Unavailable", "Bad Gateway", "reset by", "EOF")
-_INSPECT = "Look at it with `kubectl describe`."
 
 
 def _troubled(pod: Json, node: str | None) -> Obstacle | None:
@@ -34,15 +31,15 @@ def _troubled(pod: Json, node: str | None) -> Obstacle | None:
         return None
     # A registry that answers no is final. One that does not answer may come back.
     passing = trouble.cause == "image-pull" and any(word in trouble.evidence for word in _PASSING_PULL_ERRORS)
-    return Obstacle(node, *trouble, patience=90 if passing else _PATIENCE[trouble.cause])
+    return Obstacle(node, trouble.cause, trouble.evidence, patience=90 if passing else _PATIENCE[trouble.cause])
 
 
-def operator_obstacles(watcher: Watcher, component: Component, namespace: str) -> Iterator[Obstacle]:
-    """The component's Deployment, and the others of its Helm release, have rolled out."""
+def operator_obstacles(watcher: Watcher, addon: Addon, namespace: str) -> Iterator[Obstacle]:
+    """The addon's Deployment, and the others of its Helm release, have rolled out."""
     deployments = [(item, parse_workload(item)) for item in watcher.objects(DEPLOYMENT, namespace=namespace)]
-    releases = {workload.helm_release for __, workload in deployments if workload.belongs_to(component)} - {None}
+    releases = {workload.helm_release for __, workload in deployments if workload.belongs_to(addon)} - {None}
     for item, workload in deployments:
-        if (workload.belongs_to(component) or workload.helm_release in releases) and not _rolled_out(item):
+        if (workload.belongs_to(addon) or workload.helm_release in releases) and not _rolled_out(item):
             yield _deployment_obstacle(watcher, item)
 
 
@@ -61,7 +58,7 @@ def _deployment_obstacle(watcher: Watcher, deployment: Json) -> Obstacle:
         current = contains(labels_of(pod), deployment["spec"]["selector"].get("matchLabels")) and _same(pod, wanted)
         if current and (obstacle := _troubled(pod, None)):
             return obstacle
-    return Obstacle(None, "rollout", f"{title(deployment)} has not rolled out.", _INSPECT)
+    return Obstacle(None, "rollout", f"{title(deployment)} has not rolled out.")
 
 
 def _images(pod: Json) -> set[str]:
@@ -73,8 +70,7 @@ def _same(pod: Json, images: set[str]) -> bool:
 
 
 def _refused(workload: Json, message: str) -> Obstacle:
-    fix = "Give the namespace the quota or the pod security level that the message asks for."
-    return Obstacle(None, "pods-refused", f"{title(workload)} cannot create pods: {message}", fix, patience=15)
+    return Obstacle(None, "pods-refused", f"{title(workload)} cannot create pods: {message}", patience=15)
 
 
 def owned_by(items: Iterable[Json], owner: Json) -> list[Json]:
@@ -125,24 +121,22 @@ class DaemonSets:
         pod = self._pods.get((uid, node.name))
         if not pod:
             tolerations = daemon_set["spec"]["template"]["spec"].get("tolerations", [])
-            for taint in node.taints:
-                if not taint["key"].startswith(_SYSTEM_TAINTS) and not tolerates(tolerations, taint):
-                    evidence = f"{name} does not tolerate the taint {taint['key']}:{taint['effect']}."
-                    fix = "Add it to the role's tolerations, or remove the taint."
-                    return Obstacle(node.name, "taint", evidence, fix, patience=30) if must_run else None
-            return self._not_created(daemon_set) or Obstacle(node.name, "no-pod", f"{name} has no pod there.", _INSPECT)
+            if taint := untolerated(tolerations, node.taints):
+                evidence = f"{name} does not tolerate the taint {taint['key']}:{taint['effect']}."
+                return Obstacle(node.name, "taint", evidence, patience=30) if must_run else None
+            return self._not_created(daemon_set) or Obstacle(node.name, "no-pod", f"{name} has no pod there.")
         if not self._is_current(pod, daemon_set) and daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete":
-            return Obstacle(None, "rollout", f"{name} has not rolled out to {node.name}.", _INSPECT, behind_nodes=True)
+            return Obstacle(None, "rollout", f"{name} has not rolled out to {node.name}.", behind_nodes=True)
         if pod["ready"]:
             return None
         # An image that runs nowhere is no node's fault.
-        nowhere = not self._proven[uid] and (pods.trouble(pod) or ("",))[0] == "image-pull"
+        trouble = pods.trouble(pod)
+        nowhere = trouble and trouble.cause == "image-pull" and not self._proven[uid]
         init = pods.stuck_init_container(pod)
         state = f"is waiting in init container {init}" if init else "is not ready"
-        waiting = Obstacle(node.name, "operand-not-ready", f"Pod {pods.name_of(pod)} {state}.", _INSPECT)
+        waiting = Obstacle(node.name, "operand-not-ready", f"Pod {pods.name_of(pod)} {state}.")
         if not init and (message := self._event(pod, "FailedCreatePodSandBox")):
-            fix = "Check the node's CNI, and that its container runtime has the handler that the message names."
-            waiting = Obstacle(node.name, "no-sandbox", f"Pod {pods.name_of(pod)} has no sandbox: {message}", fix)
+            waiting = Obstacle(node.name, "no-sandbox", f"Pod {pods.name_of(pod)} has no sandbox: {message}")
         return _troubled(pod, None if nowhere else node.name) or waiting
 
     def _not_created(self, daemon_set: Json) -> Obstacle | None:
@@ -179,18 +173,18 @@ def _slim(pod: Json) -> Json:
     }
 
 
-def _required_terms(spec: Json) -> list[Json]:
-    path = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
-    return dig(spec, *path, default=[])
-
-
 def _pinned_node(pod: Json) -> str:
     return next(
-        (field["values"][0] for term in _required_terms(pod["spec"]) for field in term.get("matchFields", [])), ""
+        (field["values"][0] for term in required_terms(pod["spec"]) for field in term.get("matchFields", [])), ""
     )
 
 
 def _selects(daemon_set: Json, node: Node) -> bool:
     spec = daemon_set["spec"]["template"]["spec"]
-    terms = _required_terms(spec) or [{}]
+    terms = required_terms(spec) or [{}]
     return contains(node.labels, spec.get("nodeSelector", {})) and any(selects(term, node.labels) for term in terms)
+
+
+def held_up_by_nodes(obstacle: Obstacle | None, nodes: Iterable[Node]) -> bool:
+    """Whether the obstacle is only a rollout, which one of these nodes keeps from ever finishing by being down."""
+    return bool(obstacle and obstacle.behind_nodes and not all(node.ready for node in nodes))

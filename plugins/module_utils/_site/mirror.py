@@ -4,111 +4,45 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from .._amd import objects as amd_objects
-from .._amd import settings as amd_settings
-from .._amd import versions
-from .._base.data import merged
-from .._base.task import Json
-from .._install import components, nfd
-from .._install.components import Component
+from .._base.task import Params, Result
+from .._install.component import Download
 from .._install.helm_program import Helm, helm_for
-from .._install.provider import Request
 from .._install.releases import parse_yaml
 from .._install.site import Site
-from .._metrics import autoscaling
-from .._metrics import stack as metrics
-from .._nvidia import objects as nvidia_objects
-from .._nvidia import settings as nvidia_settings
-from .._nvidia.platforms import Found, quirks
 from .._probe.launch.images import IMAGES
-from .._rdma import objects as rdma_objects
-from .._rdma import settings as rdma_settings
+from .components import COMPONENTS
 
 _IMAGE = re.compile(r"[\w.-]+(:\d+)?(/[\w.-]+)+(:[\w.-]+|@sha256:\w+)")
 
 
-class Need(NamedTuple):
-    """A chart, and the objects of ours that name images too."""
-
-    component: Component
-    version: str
-    values: Json
-    objects: Sequence[Json] = ()
-
-
-def _need(component: Component, request: Request, values: Json, objects: Sequence[Json] = ()) -> Need:
-    return Need(component, request.version or component.pin, merged(values, request.values), objects)
-
-
-def _amd(params: Json) -> Iterator[Need]:
-    settings = amd_settings.parse(params)
-    # Without a cluster the cards are unknown, so this covers MI50 as well as the rest.
-    for cards in (["66a1"], []):
-        version = settings.operator.version or versions.first_operator(cards)
-        kmm, built = amd_objects.needs_kmm(version, settings), []
-        # The configuration names no image, and may suit only one of the two exporters.
-        bare = replace(settings, exporter_layers={})
-        for pool in settings.pools or [amd_settings.DEFAULT_POOL]:
-            pins = versions.pins(
-                version, cards, None, settings.asked(pool, "exporter_version"), params["device_plugin_version"]
-            )
-            built += amd_objects.pool_objects(bare, pool, "any", pins, openshift=False)
-        request = replace(settings.operator, version=version)
-        yield _need(components.AMD_OPERATOR, request, amd_objects.chart_values(version, settings, kmm, kmm), built)
-        if kmm:
-            wanted = params["cert_manager_version"]
-            yield _need(components.CERT_MANAGER, Request(wanted and components.CERT_MANAGER.spell(wanted)), {})
-
-
-def _nvidia(params: Json) -> Iterator[Need]:
-    settings = nvidia_settings.parse(params)
-    spec, __ = nvidia_objects.plan(settings, quirks("kubernetes", Found("", host_driver=False)), "any")
-    yield _need(components.NVIDIA_OPERATOR, settings.operator, merged(nvidia_objects.CHART_VALUES, spec))
-
-
-def _rdma(params: Json) -> Iterator[Need]:
-    settings, mode = rdma_settings.parse(params), params["mode"]
-    if mode == "efa":
-        yield _need(components.EFA_PLUGIN, settings.request(mode), {})
-    elif mode != "none":
-        need = _need(components.NETWORK_OPERATOR, settings.request(mode), rdma_objects.chart_values("kubernetes"))
-        yield need._replace(objects=[rdma_objects.policy(settings, mode, f"v{need.version}", False, True, None)])
-
-
-def listing(site: Site, vendors: Sequence[str], roles: Json) -> Json:
-    needs = [_need(components.NFD, Request.from_params(roles["nfd"], components.NFD, "nfd"), nfd.VALUES)]
-    for vendor in vendors:
-        needs += {"amd": _amd, "nvidia": _nvidia}[vendor](roles[f"{vendor}_gpu"])
-    needs += _rdma(roles["rdma_network"])
-    if roles["gpu_metrics"]["install"]:
-        needs.append(_need(components.PROMETHEUS_STACK, metrics.parse(roles["gpu_metrics"]).stack, {}))
-    if roles["gpu_autoscale"]["workloads"]:
-        needs.append(_need(components.ADAPTER, autoscaling.parse(roles["gpu_autoscale"]).adapter, {}))
-    images = {
-        image
-        for group, image in IMAGES.items()
-        if group.partition("-")[0] in vendors and not roles["ddp_probe"]["image"]
-    }
-    with helm_for(None, site.proxy_env()) as helm:
-        for need in needs:
-            images |= {*_chart_images(helm, site, need), *images_in(list(need.objects))}
-    charts = dict.fromkeys((need.component.repository, need.component.chart, need.version) for need in needs)
+def mirror_list(site: Site, vendors: Sequence[str], roles: Mapping[str, Params]) -> Result:
+    downloads = [
+        download
+        for component in COMPONENTS
+        for download in component.downloads(component.parse(roles[component.role]), vendors)
+    ]
+    images = set()
+    if not roles["ddp_probe"]["image"]:
+        images = {image for group, image in IMAGES.items() if group.partition("-")[0] in vendors}
+    with helm_for(None, site.helm_proxy_env()) as helm:
+        for download in downloads:
+            images |= {*_chart_images(helm, site, download), *images_in(list(download.objects))}
+    charts = dict.fromkeys((item.addon.repository, item.addon.chart, item.version) for item in downloads)
     return {
         "charts": [dict(zip(("repository", "name", "version"), chart)) for chart in charts],
         "images": [{"source": image, "target": site.images.at(image)} for image in sorted(images)],
     }
 
 
-def _chart_images(helm: Helm, site: Site, need: Need) -> set[str]:
+def _chart_images(helm: Helm, site: Site, download: Download) -> set[str]:
     """By rendering the chart, so that the list is right for any version."""
-    component, version, values, __ = need
-    chart = helm.pull(site.chart_repository or component.repository, component.chart, version)
+    addon, version, values, __ = download
+    chart = helm.pull(site.chart_repository or addon.repository, addon.chart, version)
     rendered = helm.run(
-        "template", component.release, chart, "--values", "-", "--kube-version", "1.34.0", stdin=json.dumps(values)
+        "template", addon.release, chart, "--values", "-", "--kube-version", "1.34.0", stdin=json.dumps(values)
     )
     return set(images_in([item for item in parse_yaml(rendered) if item["kind"] != "CustomResourceDefinition"]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -24,6 +25,11 @@ def program(name: str) -> str:
     if not path:
         raise Error(f"{name} is not on PATH. Run this on a login node: name one of the inventory's in gpuready_hosts.")
     return path
+
+
+def require_programs() -> None:
+    for name in ("sinfo", "squeue", "scontrol", "srun", "sbatch", "scancel"):
+        program(name)
 
 
 def run(name: str, *arguments: str, stdin: str = "") -> str:
@@ -49,14 +55,59 @@ class Job(NamedTuple):
     reason: str
     nodes: str
     name: str
+    script: str
 
 
-def jobs(names: Sequence[str]) -> list[Job]:
-    """Our queued and running jobs with these names. This needs no accounting database."""
-    return [
-        Job(*row)
-        for row in _rows("squeue", "%i %T %r %N %j", "--all", f"--user={os.getuid()}", f"--name={','.join(names)}")
-    ]
+def jobs(names: Sequence[str] = ()) -> list[Job]:
+    """Our queued and running jobs, or those with these names. This needs no accounting database."""
+    only = [f"--name={','.join(names)}"] if names else []
+    return [Job(*row) for row in _rows("squeue", "%i %T %r %N %j %o", "--all", f"--user={os.getuid()}", *only)]
+
+
+def _records(*what: str) -> list[dict[str, str]]:
+    """What `scontrol show` says of each thing, without the values that hold spaces."""
+    lines = run("scontrol", "--all", "--oneliner", "show", *what).splitlines()
+    return [dict(reversed(re.findall(r"(?:^| )([A-Za-z]+)=(\S*)", line))) for line in lines if "=" in line]
+
+
+def cluster_name() -> str:
+    found = re.search(r"^ClusterName\s*= (.*)", run("scontrol", "show", "config"), re.MULTILINE)
+    return f"Slurm cluster {found[1]}" if found else "a Slurm cluster"
+
+
+def usable_cpus(partition: str | None) -> dict[str, int]:
+    """The most CPUs that a job may have on each node."""
+    limit = _of_partition(partition, "%B") or ""
+    cpus = {}
+    for node in _records("nodes"):
+        specialised = int(node.get("CoreSpecCount", 0)) * int(node["ThreadsPerCore"])
+        count = int(node.get("CPUEfctv") or int(node["CPUTot"]) - specialised)
+        cpus[node["NodeName"]] = min(count, int(limit)) if limit.isdigit() else count
+    return cpus
+
+
+class Allocation(NamedTuple):
+    job: str
+    partition: str
+    # Each node, with the number of GPUs that the job has there.
+    gpus: dict[str, int]
+
+
+def own_allocation() -> Allocation | None:
+    """The job inside which this runs."""
+    job = os.environ.get("SLURM_JOB_ID")
+    if not job:
+        return None
+    text = run("scontrol", "--details", "show", "job", job)
+    partition = re.search(r"\bPartition=(\S+)", text)
+    if "JobState=RUNNING" not in text or not partition:
+        raise Error(f"SLURM_JOB_ID is {job}, but that job is not running. Unset it, or start a new allocation.")
+    shares = re.findall(r"^\s+Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(.*)", text, re.MULTILINE)
+    return Allocation(job, partition[1], {node: gpu_count(gres) for nodes, gres in shares for node in expand(nodes)})
+
+
+def gpu_count(gres: str) -> int:
+    return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", gres)))
 
 
 class Host(NamedTuple):
@@ -70,7 +121,7 @@ class Host(NamedTuple):
 
     @property
     def gpus(self) -> int:
-        return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", self.gres)))
+        return gpu_count(self.gres)
 
     @property
     def idle(self) -> bool:
@@ -88,16 +139,23 @@ def expand(nodelist: str) -> list[str]:
 
 
 def reserved_nodes(reservation: str) -> list[str]:
-    found = re.search(r"\bNodes=(\S+)", run("scontrol", "--oneliner", "show", "reservation", reservation))
-    return expand(found[1] if found else "")
+    return [node for record in _records("reservation", reservation) for node in expand(record["Nodes"])]
+
+
+def reservation_names() -> list[str]:
+    return [record["ReservationName"] for record in _records("reservation")]
+
+
+def _of_partition(partition: str | None, code: str) -> str | None:
+    for name, value in _rows("sinfo", f"%P {code}", "--all"):
+        if name.rstrip("*") == partition or (not partition and name.endswith("*")):
+            return value
+    return None
 
 
 def longest_job(partition: str | None) -> int | None:
     """The partition's time limit in minutes, if it has one."""
-    for name, limit in _rows("sinfo", "%P %l", "--all"):
-        if name.rstrip("*") == partition or (not partition and name.endswith("*")):
-            return minutes(limit)
-    return None
+    return minutes(_of_partition(partition, "%l") or "")
 
 
 def minutes(text: str) -> int | None:
@@ -106,5 +164,6 @@ def minutes(text: str) -> int | None:
     if not found:
         return None
     parts = list(map(int, found[2].split(":")))
-    hours, whole, seconds = ([*parts, 0, 0] if found[1] or len(parts) == 3 else [0, *parts, 0])[:3]
-    return (int(found[1] or 0) * 24 + hours) * 60 + whole + (seconds > 0)
+    starts_with_hours = bool(found[1]) or len(parts) == 3
+    hours, whole, seconds, *__ = [*parts, 0, 0] if starts_with_hours else [0, *parts, 0]
+    return (int(found[1] or 0) * 24 + hours) * 60 + whole + math.ceil(seconds / 60)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._base.task import Error, Json
+from .._base.task import Error, Params
 from .._base.text import words
 
 _FLAGS = ("account", "partition", "qos", "constraint", "reservation")
@@ -21,6 +21,9 @@ SLURM_SPEC = {
 @dataclass(frozen=True)
 class Placement:
     flags: list[str]
+    partition: str | None
+    constraint: str | None
+    reservation: str | None
     nodelist: str | None
     modules: list[str]
     venv: str | None
@@ -29,11 +32,14 @@ class Placement:
     mounts: list[str]
 
     @classmethod
-    def from_params(cls, params: Json) -> Placement:
+    def from_params(cls, params: Params) -> Placement:
         if params["venv"] and params["container_image"]:
             raise Error("Give a venv or a container_image, not both: the container has its own Python.")
         return cls(
             flags=[f"--{name}={params[name].strip()}" for name in _FLAGS if params[name]],
+            partition=params["partition"] and params["partition"].strip(),
+            constraint=params["constraint"] and params["constraint"].strip(),
+            reservation=params["reservation"] and params["reservation"].strip(),
             nodelist=params["nodelist"] and params["nodelist"].replace(" ", ""),
             modules=words(params["modules"]),
             venv=params["venv"],
@@ -53,7 +59,7 @@ class Placement:
 
     def shell(self) -> list[str]:
         """`module` exists only in a login shell."""
-        return ["/bin/bash", *["--login"] * bool(self.modules)]
+        return ["/bin/bash", "--login"] if self.modules else ["/bin/bash"]
 
     def in_container(self, mounts: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Flags for srun, and the words to put before the command."""
@@ -61,6 +67,8 @@ class Placement:
         if not self.image:
             return [], []
         if self.runtime == "pyxis":
-            return [f"--container-image={self.image}", *[f"--container-mounts={every}"] * bool(every)], []
+            mounting = [f"--container-mounts={every}"] if every else []
+            return [f"--container-image={self.image}", *mounting], []
         gpus = "--rocm" if self.runtime == "apptainer-rocm" else "--nv"
-        return [], ["apptainer", "exec", gpus, *["--bind", every] * bool(every), self.image]
+        binding = ["--bind", every] if every else []
+        return [], ["apptainer", "exec", gpus, *binding, self.image]

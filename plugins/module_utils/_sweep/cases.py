@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._base.pools import label_value
-from .._base.task import Error, Json
+from .._base.task import Error, Params
 from .._base.text import did_you_mean, nearest
 
 MOST_CASES = 10_000
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 @dataclass(frozen=True)
 class Case:
     id: str
-    params: Json
+    params: dict[str, Any]
     layout: Layout
     argv: list[str]
     env: dict[str, str]
@@ -41,7 +41,7 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def axes_of(matrix: Json) -> dict[str, list[Any]]:
+def axes_of(matrix: Mapping[str, Any]) -> dict[str, list[Any]]:
     """A value is known by its text, so a survey's "8" and a file's 8 are one case."""
     axes = {}
     for name, given in matrix.items():
@@ -50,13 +50,9 @@ def axes_of(matrix: Json) -> dict[str, list[Any]]:
                 f"slurm_sweep_matrix has the axis {name!r}. Name it with letters, digits and _, "
                 f"and not gpus or output_dir."
             )
-        listed = (
-            [word.strip() for word in given.split(",")]
-            if isinstance(given, str)
-            else given
-            if isinstance(given, list)
-            else [given]
-        )
+        if isinstance(given, str):
+            given = [word.strip() for word in given.split(",")]
+        listed = given if isinstance(given, list) else [given]
         if not listed or any(
             value is None or isinstance(value, (list, dict)) or "\0" in str(value) for value in listed
         ):
@@ -67,7 +63,7 @@ def axes_of(matrix: Json) -> dict[str, list[Any]]:
     return axes
 
 
-def _exclusions(given: list[Json], axes: Mapping[str, list[Any]]) -> list[dict[str, set[str]]]:
+def _exclusions(given: list[dict[str, Any]], axes: Mapping[str, list[Any]]) -> list[dict[str, set[str]]]:
     rules = [
         {name: set(map(label_value, value if isinstance(value, list) else [value])) for name, value in rule.items()}
         for rule in given
@@ -75,8 +71,8 @@ def _exclusions(given: list[Json], axes: Mapping[str, list[Any]]) -> list[dict[s
     for name, values in (item for rule in rules for item in rule.items()):
         if name not in axes:
             raise Error(f"slurm_sweep_exclude names {name}, which is no axis.{did_you_mean(name, axes)}")
-        for value in values - set(map(label_value, axes[name])):
-            raise Error(f"slurm_sweep_exclude has {name}: {value}, which the matrix lacks.")
+        if unknown := values - set(map(label_value, axes[name])):
+            raise Error(f"slurm_sweep_exclude has {name}: {min(unknown)}, which the matrix lacks.")
     return list(filter(None, rules))
 
 
@@ -104,7 +100,7 @@ def _layout(texts: Mapping[str, str]) -> Layout:
     return Layout(*(int(texts[name]) for name in LAYOUT))
 
 
-def expand(params: Json, setting: Json) -> list[Case]:
+def expand(params: Params, setting: Mapping[str, object]) -> list[Case]:
     """`setting` is all else that a result depends on. It is part of each id, so a changed sweep reuses nothing."""
     command, size_axis = params["command"], params["size_axis"]
     if (

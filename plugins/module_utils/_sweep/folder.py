@@ -5,13 +5,17 @@ It is the only record: nothing depends on Slurm's accounting or on the controlle
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 from .._base.files import write_atomically
-from .._base.task import Error, Json
-from .cases import Case, digest
+from .._base.task import Error
+from .cases import digest
+from .records import DECODER, JobPlan, Record, drop_deep_result
 
 FORMAT_VERSION = 1
 
@@ -28,15 +32,21 @@ class Folder:
             (self.path / part).mkdir(parents=True, exist_ok=True)
         write_atomically(self.path / "sweep.json", json.dumps({"format_version": FORMAT_VERSION}) + "\n")
 
-    def record(self, case: Case) -> Json:
-        return read_json(self._record_path(case))
+        # Earlier releases left the user's variables readable by everyone.
+        for path in (*self.path.glob("jobs/plan-*.json"), *self.path.glob("cases/*/attempt-*/task.json")):
+            with contextlib.suppress(PermissionError):
+                path.chmod(0o600)
 
-    def _record_path(self, case: Case) -> Path:
-        return self.path / "cases" / case.id / "record.json"
+    def record(self, case_id: str) -> Record:
+        record: Record = read_json(self.path / "cases" / case_id / "record.json")
+        drop_deep_result(record)
+        return record
 
-    def reopen(self, case: Case) -> None:
-        """Make a finished case pending. Each attempt's folder keeps its own record and logs."""
-        self._record_path(case).unlink(missing_ok=True)
+    def require_space(self) -> None:
+        """A job that cannot write here cannot say so either."""
+        probe = self.path / "jobs" / ".space"
+        write_atomically(probe, " " * (1 << 16))
+        probe.unlink()
 
     def store_code(self, sources: dict[str, str]) -> Path:
         """In a folder named for the content, so that a newer collection never changes a running job's code."""
@@ -47,10 +57,17 @@ class Folder:
                 write_atomically(folder / name, text)
         return folder
 
-    def store_plan(self, plan: Json) -> Path:
-        path = self.path / "jobs" / f"plan-{digest(plan)}.json"
-        write_atomically(path, json.dumps(plan))
-        return path
+    def store_job(self, plan: JobPlan, script: str) -> tuple[Path, Path]:
+        """The script is named for the plan, so the queue shows which plan each job has."""
+        script_path, plan_path = (self.path / "jobs" / f"plan-{digest(plan)}{suffix}" for suffix in (".sh", ".json"))
+        write_atomically(plan_path, json.dumps(plan), private=True)
+        write_atomically(script_path, script)
+        return script_path, plan_path
+
+    def plan_of(self, script: str) -> JobPlan | None:
+        """None for the job of an earlier release."""
+        found = re.search(r"/jobs/(plan-[0-9a-f]{16})\.sh", script)
+        return (read_json(self.path / "jobs" / f"{found[1]}.json") or None) if found else None
 
     def outcome_path(self, job_name: str) -> Path:
         return self.path / "jobs" / f"{job_name}.json"
@@ -60,10 +77,10 @@ class Folder:
         return " ".join(logs[-1].read_text(errors="replace")[-600:].split()) if logs else ""
 
 
-def read_json(path: Path) -> Json:
+def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return DECODER.decode(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Error(f"{path} is damaged ({error}). Remove it to go on.") from None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from .._base.task import Json
 from .._slurm import commands
 from .cases import Case, Layout, digest
 from .folder import Folder
+from .records import JobPlan
 from .settings import Settings
 
 # What a job needs beside its cases: loading modules, and starting and ending each step.
@@ -22,36 +23,50 @@ def job_name(folder: Folder, layout: Layout) -> str:
     return f"{folder.path.name}-{layout.nodes}x{layout.gpus_per_node}-{digest(str(folder.path))[:8]}"
 
 
+def layout_of(folder: Folder, name: str) -> Layout | None:
+    """None where the job is not this sweep's."""
+    found = re.search(r"-(\d+)x(\d+)-\w{8}$", name)
+    layout = Layout(int(found[1]), int(found[2])) if found else None
+    return layout if layout and job_name(folder, layout) == name else None
+
+
+def request_digest(settings: Settings) -> str:
+    """Of all that a job is submitted with, beside its cases."""
+    placement = settings.placement
+    scheduling = [placement.flags, placement.nodelist, settings.minutes, settings.exclusive, settings.sbatch_args]
+    return digest([*scheduling, settings.case_timeout, settings.probe, settings.probe_backend])
+
+
 def _shape(settings: Settings, layout: Layout) -> list[str]:
     """srun does not inherit --cpus-per-task in every release, so both it and sbatch are told."""
-    params = settings.params
-    return [
-        f"--nodes={layout.nodes}",
-        f"--ntasks-per-node={params['tasks_per_node'] or layout.gpus_per_node or 1}",
-        *[f"--cpus-per-task={params['cpus_per_task']}"] * bool(params["cpus_per_task"]),
+    flags = [f"--nodes={layout.nodes}", f"--ntasks-per-node={settings.tasks_per_node or layout.gpus_per_node or 1}"]
+    if settings.cpus_per_task:
+        flags.append(f"--cpus-per-task={settings.cpus_per_task}")
+    if layout.gpus_per_node:
         # By node and unbound: GPUs that are bound to tasks hide from each other, and NCCL loses peer access.
-        *[f"--gres=gpu:{layout.gpus_per_node}"] * bool(layout.gpus_per_node),
-    ]
+        flags.append(f"--gres=gpu:{layout.gpus_per_node}")
+    return flags
 
 
 def _flags(settings: Settings, folder: Folder, cases: Sequence[Case]) -> list[str]:
-    params, placement, layout = settings.params, settings.placement, cases[0].layout
-    needed = (len(cases) * (params["case_timeout"] + _SPARE_PER_CASE) + _SPARE_SECONDS) // 60 + 1
+    placement, layout = settings.placement, cases[0].layout
+    needed = (len(cases) * (settings.case_timeout + _SPARE_PER_CASE) + _SPARE_SECONDS) // 60 + 1
     name = job_name(folder, layout)
-    # Slurm reads a node list as nodes that the job must all have. Here it is the nodes that a layout may use.
-    allowed = set(commands.expand(placement.nodelist or ""))
-    others = sorted({host.name for host in commands.hosts()} - allowed) if allowed else []
-    return [
+    flags = [
         *placement.flags,
         *_shape(settings, layout),
-        *[f"--exclude={','.join(others)}"] * bool(others),
-        *["--exclusive"] * params["exclusive"],
-        f"--time={settings.minutes or min(needed, commands.longest_job(params['partition']) or needed)}",
-        # Should two runs submit at once, the second job waits and finds nothing left to do.
+        f"--time={settings.minutes or min(needed, commands.longest_job(placement.partition) or needed)}",
+        # Jobs of one layout take turns. Should two runs submit at once, the second finds nothing left to do.
         *(f"--job-name={name}", "--dependency=singleton", "--requeue"),
         *(f"--output={folder.path}/jobs/{name}.%j.log", "--open-mode=append"),
-        *params["sbatch_args"],
     ]
+    # Slurm reads a node list as nodes that the job must all have. Here it is the nodes that a layout may use.
+    allowed = set(commands.expand(placement.nodelist or ""))
+    if allowed and (others := sorted({host.name for host in commands.hosts()} - allowed)):
+        flags.append(f"--exclude={','.join(others)}")
+    if settings.exclusive:
+        flags.append("--exclusive")
+    return [*flags, *settings.sbatch_args]
 
 
 def _script(settings: Settings) -> str:
@@ -63,32 +78,40 @@ def test(settings: Settings, folder: Folder, cases: Sequence[Case]) -> str:
     return commands.run("sbatch", "--test-only", *_flags(settings, folder, cases), stdin=_script(settings)).strip()
 
 
-def submit(settings: Settings, folder: Folder, cases: Sequence[Case]) -> str:
-    params, layout = settings.params, cases[0].layout
-    folder.create()
-    code = folder.store_code({name[1:].replace(">", "", 1): text for name, text in params["files"].items()})
-    workdir = os.path.abspath(os.path.expanduser(params["workdir"]))
+def submit(settings: Settings, folder: Folder, cases: Sequence[Case], retrying: Mapping[str, str]) -> str:
+    layout = cases[0].layout
+    code = folder.store_code(settings.sources)
+    workdir = os.path.abspath(os.path.expanduser(settings.workdir))
     flags, container = settings.placement.in_container([str(folder.path), workdir])
     outcome = folder.outcome_path(job_name(folder, layout))
-    plan: Json = {
+    plan: JobPlan = {
         "folder": str(folder.path),
         "outcome": str(outcome),
+        "request": request_digest(settings),
         "srun": [*_shape(settings, layout), *flags],
         "container": container,
         "python": "python3" if settings.placement.image else sys.executable,
         "workdir": workdir,
-        **{
-            name: params[name]
-            for name in ("case_timeout", "profiler", "profiler_args", "result_file", "probe", "probe_backend")
-        },
+        "case_timeout": settings.case_timeout,
+        "profiler": settings.profiler,
+        "profiler_args": settings.profiler_args,
+        "result_file": settings.result_file,
+        "probe": settings.probe,
+        "probe_backend": settings.probe_backend,
         "cases": [
-            {"id": case.id, "params": case.params, "argv": case.argv, "env": case.env, "smaller": case.smaller}
+            {
+                "id": case.id,
+                "params": case.params,
+                "argv": case.argv,
+                "env": case.env,
+                "smaller": case.smaller,
+                "replaces": retrying.get(case.id),
+            }
             for case in cases
         ],
     }
-    script = code / f"job-{digest(_script(settings))}.sh"
-    script.write_text(_script(settings))
+    script, plan_path = folder.store_job(plan, _script(settings))
     outcome.unlink(missing_ok=True)
-    runner = [sys.executable, "-E", "-s", str(code / "sweep/runner.py"), str(folder.store_plan(plan))]
+    runner = [sys.executable, "-E", "-s", str(code / "sweep/runner.py"), str(plan_path)]
     answer = commands.run("sbatch", "--parsable", *_flags(settings, folder, cases), str(script), *runner)
     return answer.split()[-1].partition(";")[0]

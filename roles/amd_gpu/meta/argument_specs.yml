@@ -16,9 +16,10 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       amd_gpu_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       amd_gpu_tolerations:
         description: Tolerations for every operand. The default tolerates every C(NoSchedule) taint.
         type: list
@@ -57,9 +58,9 @@ argument_specs:
         description:
           - Node pools, each with a DeviceConfig of its own. No node may be in two.
           - Without any, one DeviceConfig named C(gpus) covers every AMD GPU node.
+          - Once it was set, a run without it is refused. V([]) removes what it made.
         type: list
         elements: dict
-        default: []
         options:
           name:
             description: Name of the pool and of its DeviceConfig.
@@ -80,14 +81,16 @@ argument_specs:
             type: dict
             default: {}
       amd_gpu_spec:
-        description: Merged into every DeviceConfig's spec, for fields that have no option here.
+        description:
+          - Merged into every DeviceConfig's spec, for fields that have no option here.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       amd_gpu_extra_pci_ids:
-        description: PCI device IDs of further AMD cards to treat as GPUs, such as V(73ff).
+        description:
+          - PCI device IDs of further AMD cards to treat as GPUs, such as V(73ff).
+          - Once it was set, a run without it is refused. V([]) removes what it made.
         type: list
         elements: str
-        default: []
       amd_gpu_device_plugin_version:
         description: Tag of the device plugin and the node labeller. The default is a pin that suits the operator.
         type: str
@@ -95,9 +98,10 @@ argument_specs:
         description: Exact version of cert-manager, where we install it.
         type: str
       amd_gpu_driver_enabled:
-        description: Let the operator build and load the amdgpu driver. By default the nodes bring their own.
+        description:
+          - Let the operator build and load the amdgpu driver. By default the nodes bring their own.
+          - Once it was set, a run without it is refused. V(false) removes what it made.
         type: bool
-        default: false
       amd_gpu_driver_version:
         description: Version of the driver that the operator builds, such as V(30.20.1).
         type: str
@@ -123,12 +127,13 @@ argument_specs:
         description: An existing C(config.json) on the controller, of at most 1 MiB.
         type: str
       amd_gpu_test_runner_enabled:
-        description: Run AMD's test runner, which tests a GPU that turns unhealthy.
+        description:
+          - Run AMD's test runner, which tests a GPU that turns unhealthy.
+          - Once it was set, a run without it is refused. V(false) removes what it made.
         type: bool
-        default: false
       amd_gpu_partition_profiles:
         description:
           - The partition manager's C(gpu-config-profiles). With any, the manager runs.
           - A node chooses its profile with the label C(dcm.amd.com/gpu-config-profile).
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}

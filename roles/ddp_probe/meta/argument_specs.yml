@@ -77,8 +77,13 @@ argument_specs:
         type: list
         elements: str
         default: []
+      ddp_probe_selector:
+        description:
+          - With V(kubernetes), probe only the nodes with these labels. A mapping, or text as C(kubectl -l) takes
+            it.
+        type: raw
       ddp_probe_node_count:
-        description: With V(slurm), queue for this many nodes of Slurm's choosing.
+        description: With V(slurm), queue for this many nodes of Slurm's choosing. It does not go with named nodes.
         type: int
       ddp_probe_image:
         description: An image with torch 2.3 or newer. The default is a pinned one that suits the cards and driver.
@@ -141,15 +146,18 @@ argument_specs:
         description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
         type: float
       ddp_probe_baseline_file:
-        description: An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+        description:
+          - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
+          - A node that it lacks is held to the nodes of its kind. If that leaves nothing to compare, the probe
+            is inconclusive.
         type: str
       ddp_probe_rules:
         description: JMESPath expressions that must be true of the report, as a list or a mapping from names.
         type: raw
       ddp_probe_waive:
         description:
-          - Causes to report as hints, not faults. These may be waived - V(ecc-errors), V(gpu-count-differs), V(no-gpudirect),
-            V(pcie-degraded), V(rdma-ports-degraded), V(socket-fallback), V(uneven-speed).
+          - Causes to report as hints, not faults. docs/causes.md marks those that may be waived.
+          - A waiver hides that check's own finding, and never a failed trial or a slow node.
         type: list
         elements: str
         default: []
@@ -158,10 +166,26 @@ argument_specs:
         type: bool
         default: false
       ddp_probe_quarantine:
-        description: Cordon or drain V(faulty) nodes, and uncordon those of ours that pass. Nothing is evicted.
+        description: Cordon or drain V(faulty) nodes, and test again and release those that we hold. Nothing is
+          evicted.
         type: bool
         default: false
       ddp_probe_quarantine_limit:
         description: The most nodes that we hold in quarantine at one time.
         type: int
         default: 2
+      ddp_probe_known_findings:
+        description: Findings of M(gpuready.cluster.readiness_info). Their nodes are reported as faulty and not
+          probed.
+        type: list
+        elements: dict
+        default: []
+      ddp_probe_known_scans:
+        description: The C(scans) of M(gpuready.cluster.plan_info), which spare reading NFD's objects again.
+        type: list
+        elements: dict
+        default: []
+      ddp_probe_pass_if_all_busy:
+        description: Only warn where nothing was tested because every node is busy.
+        type: bool
+        default: false

@@ -15,6 +15,7 @@
     launcher: "{{ ddp_probe_launcher | default(omit) }}"
     backend: "{{ ddp_probe_backend | default(omit) }}"
     nodes: "{{ ddp_probe_nodes | default(omit) }}"
+    selector: "{{ ddp_probe_selector | default(omit) }}"
     node_count: "{{ ddp_probe_node_count | default(omit) }}"
     image: "{{ ddp_probe_image | default(omit) }}"
     python: "{{ ddp_probe_python | default(omit) }}"
@@ -38,7 +39,9 @@
     label_nodes: "{{ ddp_probe_label_nodes | default(omit) }}"
     quarantine: "{{ ddp_probe_quarantine | default(omit) }}"
     quarantine_limit: "{{ ddp_probe_quarantine_limit | default(omit) }}"
-    known_findings: "{{ __gpuready_readiness.findings | default(omit) }}"
+    known_findings: "{{ ddp_probe_known_findings | default(omit) }}"
+    known_scans: "{{ ddp_probe_known_scans | default(omit) }}"
+    pass_if_all_busy: "{{ ddp_probe_pass_if_all_busy | default(omit) }}"
     fail: false
   register: __ddp_probe_result
 
@@ -54,5 +57,4 @@
     msg: "{{ __ddp_probe_result.msg }}"
   when:
     - __ddp_probe_result is not skipped
-    - ansible_facts.ddp_probe.verdict in ['fail', 'inconclusive']
-    - not (ansible_facts.ddp_probe.all_busy and __gpuready_unchanged | default(false) | bool)
+    - not __ddp_probe_result.succeeded

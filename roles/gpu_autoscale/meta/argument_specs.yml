@@ -7,8 +7,7 @@ argument_specs:
       - Installs prometheus-adapter with explicit rules, and gives each workload an HPA. The version, namespace
         and values are the adapter chart's. It needs the series of M(gpuready.cluster.gpu_metrics).
       - If someone else serves the custom metrics API, that is left alone, and the rules that it needs are printed.
-      - A workload that requests no GPU, or that has another autoscaler, is refused. With no workloads, ours is
-        removed.
+      - A workload that requests no GPU, or that has another autoscaler, is refused.
     options:
       gpu_autoscale_version:
         description: Exact version. Without it, a first install takes our pin and an installed version stays.
@@ -17,14 +16,16 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       gpu_autoscale_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       gpu_autoscale_workloads:
-        description: The workloads to scale.
+        description:
+          - The workloads to scale.
+          - Once it was set, a run without it is refused. V([]) removes what it made.
         type: list
         elements: dict
-        default: []
         options:
           name:
             description: Name of the workload.

@@ -16,9 +16,10 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       gpu_metrics_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       gpu_metrics_enabled:
         description: With V(false), our scrapes and rules are removed.
         type: bool

@@ -15,9 +15,10 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       nfd_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       nfd_wait:
         description: Wait until the nodes are scanned. Detection depends on that.
         type: bool

@@ -16,9 +16,10 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       nvidia_gpu_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       nvidia_gpu_tolerations:
         description: Tolerations for every operand. The default tolerates every C(NoSchedule) taint.
         type: list
@@ -58,7 +59,9 @@ argument_specs:
           install.
         type: bool
       nvidia_gpu_driver_version:
-        description: Version of the driver that the operator installs. The default is that of the operator's release.
+        description:
+          - Version of the driver that the operator installs. On nodes with a driver of their own it needs O(nvidia_gpu_driver_enabled).
+          - Without it, a version that was set stays. With V(none), and at first, it is that of the operator's release.
         type: str
       nvidia_gpu_toolkit_enabled:
         description: Let the operator install the container toolkit. The default is yes, unless the nodes' image
@@ -69,7 +72,9 @@ argument_specs:
         type: bool
         default: true
       nvidia_gpu_counters_file:
-        description: A DCGM counters file on the controller, of at most 1 MiB. It replaces the exporter's own list.
+        description:
+          - A DCGM counters file on the controller, of at most 1 MiB. It replaces the exporter's own list.
+          - Once it was set, a run without it is refused. V(none) removes what it made.
         type: str
       nvidia_gpu_mig_strategy:
         description: The default is V(single), or V(mixed) where a pool's profile cuts GPUs into unlike parts.
@@ -78,11 +83,11 @@ argument_specs:
           - single
           - mixed
       nvidia_gpu_pools:
-        description: Node pools that share their GPUs. No node may be in two. A node that joins later needs another
-          run.
+        description:
+          - Node pools that share their GPUs. No node may be in two. A node that joins later needs another run.
+          - Once it was set, a run without it is refused. V([]) removes what it made.
         type: list
         elements: dict
-        default: []
         options:
           name:
             description: Name of the pool.

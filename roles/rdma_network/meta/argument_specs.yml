@@ -16,9 +16,10 @@ argument_specs:
         description: Namespace for a first install. The default is upstream's usual one.
         type: str
       rdma_network_values:
-        description: Chart values, merged over ours.
+        description:
+          - Chart values, merged over ours.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}
       rdma_network_tolerations:
         description: Tolerations for every operand. The default tolerates every C(NoSchedule) taint.
         type: list
@@ -59,6 +60,7 @@ argument_specs:
             ours.
           - V(auto) is V(efa) with EFA adapters, and V(shared) with InfiniBand adapters or where interfaces are
             named.
+          - The default is V(auto).
         type: str
         choices:
           - auto
@@ -66,14 +68,16 @@ argument_specs:
           - host_device
           - efa
           - none
-        default: auto
       rdma_network_interfaces:
-        description: Names of the RDMA interfaces on the nodes. Never name the management interface.
+        description:
+          - Names of the RDMA interfaces on the nodes. Never name the management interface.
+          - Once it was set, a run without it is refused. V([]) removes what it made.
         type: list
         elements: str
-        default: []
       rdma_network_subnet:
-        description: Addresses for the pods' RDMA interfaces, such as V(192.168.240.0/22). RoCE needs them.
+        description:
+          - Addresses for the pods' RDMA interfaces, such as V(192.168.240.0/22). RoCE needs them.
+          - Once it was set, a run without it is refused. V(none) removes what it made.
         type: str
       rdma_network_addresses_per_node:
         description: Addresses that each node takes from the subnet. The default, one for each interface, suits
@@ -83,18 +87,21 @@ argument_specs:
         description: MTU of the shared networks. The default is the interface's.
         type: int
       rdma_network_network_namespace:
-        description: Namespace of the NetworkAttachmentDefinitions.
+        description:
+          - Namespace of the NetworkAttachmentDefinitions.
+          - The default is V(default).
         type: str
-        default: default
       rdma_network_driver_enabled:
-        description: Let the operator replace the adapters' driver. That takes every Mellanox link of a node down.
+        description:
+          - Let the operator replace the adapters' driver. That takes every Mellanox link of a node down.
+          - Once it was set, a run without it is refused. V(false) removes what it made.
         type: bool
-        default: false
       rdma_network_driver_version:
         description: Tag of the DOCA driver. Without it, a first install takes our pin and an installed version
           stays.
         type: str
       rdma_network_spec:
-        description: Merged into the NicClusterPolicy's spec, for fields that have no option here.
+        description:
+          - Merged into the NicClusterPolicy's spec, for fields that have no option here.
+          - Once it was set, a run without it is refused. V({}) removes what it made.
         type: dict
-        default: {}

@@ -7,7 +7,8 @@ argument_specs:
       - Runs on a login node, and needs no root. Each layout of nodes and GPUs gets one batch job, which runs its
         cases one after another and records each. The jobs need no controller.
       - A rerun attaches to what is still running, and repeats no finished case. A changed command gets new cases,
-        and the old ones stay in the folder.
+        and the old ones stay in the folder. A job of this sweep that no longer matches its variables is cancelled
+        and replaced.
       - Writes C(slurm_sweep.json), C(slurm_sweep.csv) and C(slurm_sweep.html) on the controller.
       - With C(--check) it lists the cases and asks C(sbatch --test-only).
     options:
@@ -101,8 +102,8 @@ argument_specs:
         description:
           - Limit for one job, in Slurm's notation. The default fits every case's timeout, or else the partition's
             limit.
-          - Cases that do not fit go on in another job.
-        type: str
+          - Put it in quotes, since YAML reads C(1:30:00) as 5400. Cases that do not fit go on in another job.
+        type: raw
       slurm_sweep_sbatch_args:
         description: Further options for sbatch, such as C(--mem=0).
         type: list

@@ -49,5 +49,8 @@ class Attachment:
         with _as_os_error():
             self._socket.send_binary(_INPUT + data)
 
+    def blocked_on(self) -> int | None:
+        return None
+
     def close(self) -> None:
         self._socket.shutdown()

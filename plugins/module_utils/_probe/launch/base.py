@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..._base.findings import Finding
-from ..._base.task import Json
+from ..channel import Agent
 from ..plan.ledger import Target
-from ..session import Link
+from ..report.schema import Report
 
 
 @dataclass
 class Roster:
     """The selected nodes, and why any of them is not being tested."""
 
+    # The cluster's name.
+    cluster: str = ""
     targets: dict[str, Target] = field(default_factory=dict)
     # In use or out of service. That is nobody's fault, and makes the verdict `partial`.
     skipped: dict[str, str] = field(default_factory=dict)
@@ -29,19 +31,25 @@ class Roster:
         out = {*self.skipped, *(node for item in (*self.findings, *self.problems) for node in item.nodes)}
         return [target for name, target in self.targets.items() if name not in out]
 
-    def problem(self, nodes: Sequence[str], cause: str, evidence: str, fix: str) -> None:
+    def problem(self, nodes: Sequence[str], cause: str, evidence: str, fix: str = "") -> None:
         self.problems.append(Finding("node" if nodes else "cluster", tuple(nodes), cause, evidence, fix))
+
+
+class Conclusion(NamedTuple):
+    report: Report
+    # For each node, the checks that would have shown a fault of their kind.
+    proven: Mapping[str, Collection[str]]
 
 
 class Launcher(Protocol):
     def select(self, roster: Roster) -> None: ...
 
-    def start(self, roster: Roster) -> dict[str, Link]:
+    def start(self, roster: Roster) -> dict[str, Agent]:
         """Start an agent on each available node. One that does not start goes into the roster's problems."""
 
     def why_lost(self, node: str) -> str: ...
 
     def stop(self, agents_ended: bool) -> None: ...
 
-    def act(self, report: Json) -> None:
+    def act(self, conclusion: Conclusion) -> None:
         """Label, quarantine or release nodes, where the user asked for that."""

@@ -5,25 +5,27 @@ from __future__ import annotations
 import contextlib
 import secrets
 from datetime import datetime, timedelta, timezone
+from functools import cache
 
+from ..._base.data import merged
 from ..._base.task import Error, Json, Task
 from ..._base.text import plural
-from ..._inventory.cards import parse_vendors
-from ..._inventory.nodes import Node, read_nodes
+from ..._inventory.nodes import Node, parse_node, read_nodes
 from ..._inventory.occupancy import PROBE_RUN, gpu_pods
 from ..._inventory.rdma import parse_networks
 from ..._kube import pods
 from ..._kube.client import ApiError, Client, in_parallel
 from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, EVENT, NETWORK_ATTACHMENT, POD, SCC
+from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, EVENT, NETWORK_ATTACHMENT, NODE, POD, SCC
 from ..._kube.watch import Watcher
-from ..session import Link
+from .. import quarantine
+from ..channel import Agent
 from ..settings import Settings
-from . import marks, rdma, selection
+from . import cordons, labels, rdma, restarts, selection
 from .attach import Attachment
-from .base import Roster
-from .images import image_for
-from .pod import START_SECONDS, Pods, config_map
+from .base import Conclusion, Roster
+from .images import group_of, image_for
+from .pod import START_SECONDS, Pods, as_nobody, config_map
 
 _SHARED_SCC = "gpuready-probe"
 
@@ -31,23 +33,36 @@ _SHARED_SCC = "gpuready-probe"
 class KubernetesLauncher:
     def __init__(self, client: Client, task: Task, settings: Settings) -> None:
         self._client, self._task, self._settings = client, task, settings
-        self._namespace = settings.params["namespace"] or client.connection.default_namespace()
+        self._namespace = settings.kubernetes.namespace or client.connection.default_namespace()
         self._run = secrets.token_hex(4)
         self._nodes: dict[str, Node] = {}
         self._pods: dict[str, Json] = {}
         self._attachments: list[Attachment] = []
         self._created = False
+        self._without_root = False
         self._all_attached = False
 
     def select(self, roster: Roster) -> None:
-        with Watcher(self._client) as watcher:
-            vendors = parse_vendors(self._settings.params["vendors"])
-            chosen = selection.choose(read_nodes(watcher), self._settings, vendors)
-        self._nodes = {node.name: node for node in chosen}
-        configs = self._client.items_if_allowed(DEVICE_CONFIG)
-        selection.enrol(roster, chosen, gpu_pods(self._client), configs, self._settings)
+        client, settings = self._client, self._settings
+        roster.cluster = client.connection.cluster_name
+        with Watcher(client) as watcher:
+            everyone = read_nodes(watcher, settings.known_scans)
+        self._nodes = {node.name: node for node in everyone}
+        chosen = selection.choose(everyone, settings)
+        held = self._cordons({node.name: node for node in chosen}).holdings().held
+        device_configs = cache(lambda: client.items_if_allowed(DEVICE_CONFIG))
+        selection.enrol(roster, chosen, gpu_pods(client), held, device_configs, settings)
+        if settings.policy.backend != "nccl":
+            return
+        short = selection.short_of_gpus(roster, chosen)
+        # Where no node has ever offered a GPU, there is no plugin to wait for.
+        if short and any(node.has_had_plugin for node in everyone):
+            chosen = restarts.wait_for_gpus(client, self._task, chosen, short)
+            self._nodes.update({node.name: node for node in chosen})
+            selection.enrol(roster, chosen, gpu_pods(client), held, device_configs, settings)
+        selection.blame_missing_gpus(roster, chosen, lambda node: restarts.restarting_plugin(client, node))
 
-    def start(self, roster: Roster) -> dict[str, Link]:
+    def start(self, roster: Roster) -> dict[str, Agent]:
         self._sweep_up()
         self._created = True
         owner = self._client.create(config_map(self._run, self._namespace, self._settings))
@@ -62,7 +77,7 @@ class KubernetesLauncher:
                 pulls = {
                     name: builder.pull(number, self._nodes[name], images[name]) for number, name in enumerate(lacking)
                 }
-                self._launch(watcher, roster, pulls, "Succeeded", self._settings.params["start_timeout"])
+                self._launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
                 # A pull takes minutes, in which a job may have come.
                 users = gpu_pods(self._client, ignoring=self._run)
                 roster.skipped.update(
@@ -73,13 +88,15 @@ class KubernetesLauncher:
                 for number, name in enumerate(target.name for target in roster.available())
             }
             self._pods = self._launch(watcher, roster, agents, "Running", START_SECONDS)
-        links = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
-        self._all_attached = len(links) == len(images)
-        return links
+        if self._without_root and self._pods:
+            roster.notes.append(f"Namespace {self._namespace} allows no root, so the pods ran as nobody.")
+        attached = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
+        self._all_attached = len(attached) == len(images)
+        return attached
 
     def _rdma_requests(self, roster: Roster) -> dict[str, rdma.Rdma]:
         targets, items = roster.available(), []
-        if self._settings.params["rdma_resources"] or any(target.offers_rdma for target in targets):
+        if self._settings.kubernetes.rdma_resources or any(target.offers_rdma for target in targets):
             items = self._client.items_if_allowed(NETWORK_ATTACHMENT, metadata_only=True)
         networks = parse_networks(items)
         return {t.name: rdma.request(self._nodes[t.name], networks, self._namespace, self._settings) for t in targets}
@@ -101,7 +118,7 @@ class KubernetesLauncher:
         for target in roster.available():
             groups.setdefault(target.group, []).append(self._nodes[target.name])
         chosen = {
-            group: self._settings.params["image"] or self._settings.images.at(image_for(group, nodes))
+            group: self._settings.kubernetes.image or self._settings.kubernetes.images.at(image_for(group, nodes))
             for group, nodes in groups.items()
         }
         return {target.name: chosen[target.group] for target in roster.available()}
@@ -114,11 +131,7 @@ class KubernetesLauncher:
         waiting = {wanted[node]["metadata"]["name"]: node for node, refusal in refusals.items() if not refusal}
         for node, refusal in refusals.items():
             if refusal:
-                fix = (
-                    "Choose a namespace that allows the pod with ddp_probe_namespace, "
-                    "or fit it with ddp_probe_container."
-                )
-                roster.problem([node], "pod-refused", refusal, fix)
+                roster.problem([node], "pod-refused", refusal)
         arrived = {}
 
         def settled() -> bool:
@@ -139,15 +152,17 @@ class KubernetesLauncher:
         watcher.until(settled, seconds)
         for name, node in waiting.items():
             evidence = f"Pod {self._namespace}/{name} did not start within {seconds:g} s. {self._last_warning(name)}"
-            roster.problem(
-                [node], "pod-stuck", evidence, "Check the node's kubelet and CNI, or raise ddp_probe_start_timeout."
-            )
+            roster.problem([node], "pod-stuck", evidence)
         return arrived
 
     def _create(self, pod: Json) -> str | None:
+        """Return the refusal, if there is one."""
         try:
-            self._client.create(pod)
+            self._client.create(as_nobody(pod) if self._without_root else pod)
         except ApiError as error:
+            if "violates PodSecurity" in str(error) and "runAsNonRoot != true" in str(error) and pod != as_nobody(pod):
+                self._without_root = True
+                return self._create(as_nobody(pod))
             # A conflict is our own request, repeated after its answer was lost.
             return None if error.status == 409 else str(error)
         return None
@@ -158,7 +173,7 @@ class KubernetesLauncher:
             return next((event["message"] for event in reversed(list(events))), "")
         return ""
 
-    def _attach(self, roster: Roster, node: str) -> tuple[str, Link] | None:
+    def _attach(self, roster: Roster, node: str) -> tuple[str, Agent] | None:
         try:
             attachment = Attachment(self._client, self._pods[node])
         except Error as error:
@@ -166,7 +181,7 @@ class KubernetesLauncher:
             roster.problem([node], "agent-start", f"Cannot attach: {error} {self.why_lost(node)}".strip(), fix)
             return None
         self._attachments.append(attachment)
-        return node, Link(attachment, self._pods[node]["status"]["podIP"])
+        return node, Agent(attachment, self._pods[node]["status"]["podIP"])
 
     def why_lost(self, node: str) -> str:
         try:
@@ -217,10 +232,28 @@ class KubernetesLauncher:
                 if run not in alive and (run in had_agents or item["metadata"]["creationTimestamp"] < recent):
                     self._remove(run, at_once=True)
 
-    def act(self, report: Json) -> None:
-        params = self._settings.params
-        if params["label_nodes"] or params["quarantine"]:
-            marks.mark(self._client, self._task, report, params)
+    def _cordons(self, nodes: dict[str, Node]) -> cordons.Cordons:
+        return cordons.Cordons(self._client, self._task, nodes, self._witness)
+
+    def _witness(self, node: Node) -> Json:
+        options, scanned = self._settings.kubernetes, self._nodes.get(node.name, node)
+        peers = [other for other in self._nodes.values() if group_of(other) == group_of(scanned)]
+        image = options.image or options.images.at(image_for(group_of(scanned), peers))
+        owner = config_map(self._run, self._namespace, self._settings)
+        pod = Pods(merged(owner, {"metadata": {"uid": ""}}), self._settings).witness(node, image)
+        return as_nobody(pod) if self._without_root else pod
+
+    def act(self, conclusion: Conclusion) -> None:
+        settings, nodes = self._settings, self._nodes
+        if settings.label_nodes or settings.quarantine:
+            # The probe took a while, in which an administrator may have stepped in.
+            nodes = {node.name: node for node in map(parse_node, self._client.items(NODE))}
+        if settings.label_nodes:
+            labels.update(self._client, self._task, conclusion, nodes)
+        scheduler = self._cordons(nodes)
+        if settings.quarantine:
+            scheduler.forget_uncordoned()
+        quarantine.settle(scheduler, conclusion, settings, self._task)
 
 
 def _holds(node: Node, image: str) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import socket
 
+from ..channel import Agent
 from ..plan.ledger import Target
-from ..session import Link
 from .base import Roster
 from .process import ProcessLauncher
 
@@ -13,14 +13,15 @@ from .process import ProcessLauncher
 class LocalLauncher(ProcessLauncher):
     def select(self, roster: Roster) -> None:
         names = self._settings.nodes or [socket.gethostname()]
+        roster.cluster = socket.gethostname()
         roster.targets = {name: Target(name, unscheduled=len(names) == 1) for name in names}
         if len(names) > 1:
             roster.notes.append(f"Every agent ran on {socket.gethostname()}, so no real network was tested.")
 
-    def start(self, roster: Roster) -> dict[str, Link]:
-        links = {}
+    def start(self, roster: Roster) -> dict[str, Agent]:
+        agents = {}
         for target in roster.available():
             # NCCL refuses two ranks on one GPU of one host.
             apart = {"NCCL_HOSTID": target.name} if len(roster.targets) > 1 else {}
-            links[target.name] = Link(self._spawn(self._command(target.name, **apart)), "127.0.0.1")
-        return links
+            agents[target.name] = Agent(self._spawn(self._command(target.name, **apart)), "127.0.0.1")
+        return agents

@@ -19,6 +19,7 @@ START_SECONDS = 180
 # The last resort for getting the GPUs back, should an agent neither end nor notice that it is alone.
 _DEADLINE_SECONDS = 6 * 3600
 _SCC = "openshift.io/required-scc"
+_NOBODY = 65534
 _FOLDER = "/opt/gpuready"
 
 
@@ -46,9 +47,19 @@ class Pods:
 
     def pull(self, number: int, node: Node, image: str) -> Json:
         """A pod that brings the image to the node while holding no GPU."""
-        return self._pod(
-            f"pull-{number}", node, {"image": image, "command": [self.settings.params["python"], "-V"]}, {}
-        )
+        return self._pod(f"pull-{number}", node, {"image": image, "command": [self.settings.python, "-V"]}, {})
+
+    def witness(self, node: Node, image: str) -> Json:
+        """A pod that ends at once and stays. It belongs to the node, so a drain removes it without `--force`."""
+        pod = self.pull(0, node, image)
+        owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid, "controller": True}
+        labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != PROBE_RUN}
+        identity = {"name": None, "generateName": "gpuready-quarantine-", "labels": labels, "ownerReferences": [owner]}
+        return {
+            **pod,
+            "metadata": compact({**pod["metadata"], **identity}),
+            "spec": {**pod["spec"], "tolerations": [{"operator": "Exists"}]},
+        }
 
     def agent(self, number: int, node: Node, image: str, rdma: Rdma) -> Json:
         settings = self.settings
@@ -60,7 +71,7 @@ class Pods:
         env = {"HOME": "/tmp", "USER": "probe", "PYTHONDONTWRITEBYTECODE": "1", **rdma.env, **settings.env}
         container = {
             "image": image,
-            "command": [settings.params["python"], f"{_FOLDER}/agent.py", node.name, str(START_SECONDS + 30)],
+            "command": [settings.python, f"{_FOLDER}/agent.py", node.name, str(START_SECONDS + 30)],
             # The agent's input ends when the controller's one attachment does.
             "stdin": True,
             "stdinOnce": True,
@@ -86,11 +97,11 @@ class Pods:
         return self._pod(str(number), node, container, compact(annotations), volumes=volumes)
 
     def _pod(self, name: str, node: Node, container: Json, annotations: Json, **spec: object) -> Json:
-        identity, params = self.owner["metadata"], self.settings.params
+        identity, options = self.owner["metadata"], self.settings.kubernetes
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": identity["name"], "uid": identity["uid"]}
         # Left to choose, OpenShift gives an administrator's pod wider constraints. A pod that the user changed may need
         # them.
-        narrowest = {} if params["pod"] or params["container"] else {_SCC: "restricted-v2"}
+        narrowest = {} if options.pod or options.container else {_SCC: "restricted-v2"}
         metadata = {
             # A mesh's sidecar accepts the ranks' connections and then stalls them.
             "labels": {**identity["labels"], "sidecar.istio.io/inject": "false"},
@@ -115,10 +126,16 @@ class Pods:
             "enableServiceLinks": False,
             "terminationGracePeriodSeconds": 5,
             "activeDeadlineSeconds": _DEADLINE_SECONDS,
-            "imagePullSecrets": self.settings.images.secret_references,
+            "imagePullSecrets": options.images.secret_references,
             "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in node.taints],
-            "containers": [merged(common, compact(container), params["container"])],
+            "containers": [merged(common, compact(container), options.container)],
             **spec,
         }
         pod = POD.new(f"{identity['name']}-{name}", identity["namespace"], metadata=metadata, spec=compact(body))
-        return merged(pod, params["pod"], {"metadata": {"labels": identity["labels"]}})
+        return merged(pod, options.pod, {"metadata": {"labels": identity["labels"]}})
+
+
+def as_nobody(pod: Json) -> Json:
+    """For a namespace that allows no root. The vendors' images are built for root, so this is not the first choice."""
+    identity = {"runAsNonRoot": True, "runAsUser": _NOBODY, "runAsGroup": _NOBODY}
+    return merged({"spec": {"securityContext": identity}}, pod)

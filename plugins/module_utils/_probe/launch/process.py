@@ -11,8 +11,9 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from ..._base.task import Json
+from ..._base.masking import is_secret
 from ..settings import Settings
+from .base import Conclusion
 
 # It reads byte by byte, since what follows the full stop is the agent's to read. The file has no name, so it goes
 # with the process.
@@ -21,13 +22,13 @@ _BOOTSTRAP = (
     "f=tempfile.TemporaryFile();"
     "f.write(base64.b64decode(b''.join(iter(lambda:os.read(0,1) or sys.exit(),b'.'))));f.flush();"
     "sys.path[0]='/proc/self/fd/%d'%f.fileno();"
-    "import agent;"
+    "import secret_env,agent;"
     "agent.main(sys.argv[1] or os.environ['SLURMD_NODENAME'],sys.argv[2])"
 )
 
 
 class Process:
-    """A channel that never blocks: what the program has not read yet waits here for the next message."""
+    """A channel that never blocks: what the program has not read yet waits here."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         agent_input, self._input = os.pipe()
@@ -42,7 +43,7 @@ class Process:
             os.close(agent_input)
             os.close(agent_output)
         os.set_blocking(self._input, False)
-        self._unsent = b""
+        self._unsent = bytearray()
 
     @property
     def running(self) -> bool:
@@ -56,9 +57,17 @@ class Process:
 
     def send(self, data: bytes) -> None:
         self._unsent += data
-        with contextlib.suppress(BlockingIOError):
+        try:
             while self._unsent:
-                self._unsent = self._unsent[os.write(self._input, self._unsent) :]
+                del self._unsent[: os.write(self._input, self._unsent[: 1 << 16])]
+        except BlockingIOError:
+            return
+        except OSError:
+            self._unsent.clear()
+            raise
+
+    def blocked_on(self) -> int | None:
+        return self._input if self._unsent else None
 
     def end(self) -> None:
         os.close(self._input)
@@ -80,9 +89,9 @@ class ProcessLauncher:
 
     def _command(self, name: str, python: str | None = None, **env: str) -> list[str]:
         """What runs an agent on its node. With no name, it takes Slurm's."""
-        params = self._settings.params
-        variables = [f"{key}={value}" for key, value in {**env, **self._settings.env}.items()]
-        return ["env", *variables, python or params["python"], "-c", _BOOTSTRAP, name, str(params["start_timeout"])]
+        settings = self._settings
+        variables = [f"{key}={value}" for key, value in {**env, **settings.env}.items() if not is_secret(key, value)]
+        return ["env", *variables, python or settings.python, "-c", _BOOTSTRAP, name, str(settings.start_timeout)]
 
     @cached_property
     def _code(self) -> bytes:
@@ -90,6 +99,10 @@ class ProcessLauncher:
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as files:
             for name, text in self._settings.sources.items():
                 files.writestr(name, text)
+            # Anyone on a node can read a command line. The other variables stay there, since some must be set before
+            # Python starts.
+            secrets = {key: value for key, value in self._settings.env.items() if is_secret(key, value)}
+            files.writestr("secret_env.py", f"import os\nos.environ.update({secrets!r})\n")
         return base64.encodebytes(archive.getvalue()) + b".\n"
 
     def _spawn(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
@@ -108,5 +121,5 @@ class ProcessLauncher:
         for process in self._processes:
             process.close()
 
-    def act(self, report: Json) -> None:
+    def act(self, conclusion: Conclusion) -> None:
         """Plain hosts have no scheduler to tell, and the settings refuse to ask."""

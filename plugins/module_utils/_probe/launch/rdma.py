@@ -22,24 +22,22 @@ class Rdma(NamedTuple):
 
 
 def request(node: Node, known: Sequence[Network], namespace: str, settings: Settings) -> Rdma:
-    params = settings.params
-    found = {name: 1 if is_shared(name) else count for name, count in rdma_resources(node).items()}
-    # gloo speaks only TCP.
-    wanted = (
-        params["rdma_resources"]
-        if params["rdma_resources"] is not None
-        else found
-        if settings.policy.backend == "nccl"
-        else {}
-    )
+    options, wanted = settings.kubernetes, {}
+    if options.rdma_resources is not None:
+        wanted = options.rdma_resources
+    elif settings.policy.backend == "nccl":  # gloo speaks only TCP.
+        wanted = {name: 1 if is_shared(name) else count for name, count in rdma_resources(node).items()}
     nearest = sorted(known, key=lambda network: network.namespace != namespace)
     networks = []
     for name, count in wanted.items():
         own = [network for network in nearest if network.resource == name or (is_shared(name) and network.for_shared)]
         # Each entry takes one device, so eight devices need eight entries.
-        networks += own if is_shared(name) else own[:1] * int(count)
+        if is_shared(name):
+            networks += own
+        elif own:
+            networks += [own[0]] * int(count)
     names = list(dict.fromkeys(networks)) if all(map(is_shared, wanted)) else networks
-    chosen = [f"{item.namespace}/{item.name}" for item in names] if params["networks"] is None else params["networks"]
+    chosen = [f"{item.namespace}/{item.name}" for item in names] if options.networks is None else options.networks
     resources = {name: str(count) for name, count in wanted.items()}
     # The ranks meet over the pod network, whichever others are attached.
     env = {"NCCL_SOCKET_IFNAME": "eth0"} if chosen else {}

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..._amd.objects import config_for
-from ..._base.findings import Finding
 from ..._base.task import Error, Json
-from ..._base.text import did_you_mean, listing
+from ..._base.text import did_you_mean, listing, plural
 from ..._inventory.cards import AMD
 from ..._inventory.nodes import Node
 from ..._inventory.rdma import rdma_resources
-from ..._ready.gpus import opted_out, paused, standing_fault
+from ..._kube.obstacles import Obstacle
+from ..._kube.selectors import selects
+from ..._ready.gpus import missing_gpus, opted_out, paused
 from ..plan.ledger import Target
 from ..settings import Settings
 from .base import Roster
 from .images import group_of
-from .marks import QUARANTINE
+from .labels import is_marked
 from .pod import gpu_request
 
 
-def choose(nodes: Sequence[Node], settings: Settings, vendors: Sequence[str]) -> list[Node]:
+def choose(nodes: Sequence[Node], settings: Settings) -> list[Node]:
     if settings.nodes:
         known = {node.name: node for node in nodes}
         wanted = list(dict.fromkeys(name.lower() for name in settings.nodes))
@@ -29,37 +30,41 @@ def choose(nodes: Sequence[Node], settings: Settings, vendors: Sequence[str]) ->
                 f"ddp_probe_nodes has {listing(unknown)}, which the cluster lacks.{did_you_mean(unknown[0], known)}"
             )
         return [known[name] for name in wanted]
-    with_gpus = [node for node in nodes if any(vendor.name in vendors for vendor in node.vendors)]
-    if with_gpus or settings.policy.backend == "nccl":
-        return with_gpus
-    return [
-        node
-        for node in nodes
-        if not node.cordoned and not _repels(node, "NoSchedule") and not _repels(node, "NoExecute")
-    ]
+    if settings.selector:
+        nodes = [node for node in nodes if selects(settings.selector, node.labels)]
+    chosen = [node for node in nodes if any(vendor.name in settings.vendors for vendor in node.vendors)]
+    if not chosen and settings.policy.backend == "gloo":
+        chosen = [node for node in nodes if _schedulable(node) or is_marked(node)]
+    if settings.selector and not chosen:
+        raise Error(f"ddp_probe_selector selects {plural(len(nodes), 'node')}, and none that can be probed.")
+    return chosen
+
+
+def _schedulable(node: Node) -> bool:
+    return not (node.cordoned or _repels(node, "NoSchedule") or _repels(node, "NoExecute"))
 
 
 def _repels(node: Node, effect: str) -> str | None:
     return next((taint["key"] for taint in node.taints if taint["effect"] == effect), None)
 
 
-def _reason_to_skip(node: Node, named: bool, users: Sequence[str]) -> str | None:
+def _reason_to_skip(node: Node, named: bool, held: bool, users: Sequence[str]) -> str | None:
     if not node.ready:
         return "NotReady"
     if users:
         return f"busy: {listing(users, 3)}"
     # A node that we quarantined must be probed to be released.
-    if not named and node.cordoned and QUARANTINE not in node.annotations:
+    if not named and node.cordoned and not held:
         return "cordoned"
     taint = None if named else _repels(node, "NoExecute")
     return taint and f"tainted {taint}:NoExecute"
 
 
-def _withheld(node: Node, device_configs: Sequence[Json]) -> str | None:
+def _withheld(node: Node, device_configs: Callable[[], Sequence[Json]]) -> str | None:
     """Why the node offers no GPU, where that is the site's choice and no fault."""
     if label := opted_out(node) or paused(node):
         return f"GPUs not offered: {label}"
-    if device_configs and node.has(AMD) and not node.gpus(AMD) and not config_for(node, device_configs):
+    if node.has(AMD) and not node.gpus(AMD) and device_configs() and not config_for(node, device_configs()):
         return "GPUs not offered: no DeviceConfig selects it"
     return None
 
@@ -68,7 +73,8 @@ def enrol(
     roster: Roster,
     nodes: Sequence[Node],
     users: Mapping[str, Sequence[str]],
-    device_configs: Sequence[Json],
+    held: Collection[str],
+    device_configs: Callable[[], Sequence[Json]],
     settings: Settings,
 ) -> None:
     on_gpus = settings.policy.backend == "nccl"
@@ -77,23 +83,36 @@ def enrol(
         cards = sorted({card for vendor in node.vendors for card in node.cards(vendor)})
         hardware = " ".join([node.labels.get("node.kubernetes.io/instance-type", ""), *cards]).strip()
         roster.targets[node.name] = Target(
-            node.name, group_of(node), hardware, gpu_request(node)[1], bool(rdma_resources(node))
+            node.name,
+            group_of(node),
+            hardware,
+            gpu_request(node)[1],
+            bool(rdma_resources(node)),
+            marked=is_marked(node),
         )
         if node.name in known_broken:
             continue
-        reason = _reason_to_skip(node, bool(settings.nodes), users.get(node.name, ()))
+        reason = _reason_to_skip(node, bool(settings.nodes), node.name in held, users.get(node.name, ()))
         if reason := reason or (_withheld(node, device_configs) if on_gpus else None):
             roster.skipped[node.name] = reason
         elif on_gpus and not node.vendors:
             roster.problem([node.name], "no-gpus", "No GPU is known there.", "Leave it out, or run site.yml first.")
+
+
+def short_of_gpus(roster: Roster, nodes: Sequence[Node]) -> dict[str, Obstacle]:
+    """The nodes that would be probed, but offer fewer GPUs than they have."""
     candidates = {target.name for target in roster.available()}
-    faults: list[Finding] = list(
-        filter(None, (standing_fault(node) for node in nodes if on_gpus and node.name in candidates))
-    )
-    if faults and not any(node.gpus(vendor) for node in nodes for vendor in node.vendors):
-        names = [name for fault in faults for name in fault.nodes]
-        roster.problem(
-            names, "no-gpus", "No node has an allocatable GPU.", "Run site.yml, which installs the device plugin."
-        )
-    else:
-        roster.findings += faults
+    return {node.name: obstacle for node in nodes if node.name in candidates and (obstacle := missing_gpus(node))}
+
+
+def blame_missing_gpus(roster: Roster, nodes: Sequence[Node], restarting: Callable[[str], str | None]) -> None:
+    """`restarting` names the device plugin's pod, where that explains a node's lack."""
+    short = short_of_gpus(roster, nodes)
+    if short and not any(node.gpus(vendor) for node in nodes for vendor in node.vendors):
+        roster.problem(list(short), "no-gpus", "No node has an allocatable GPU.")
+        return
+    for name, obstacle in short.items():
+        if obstacle.patience and (pod := restarting(name)):
+            roster.problem([name], "plugin-restarting", f"{obstacle.evidence} Pod {pod} is starting or ending.")
+        else:
+            roster.findings.append(obstacle.finding())

@@ -1,179 +1,214 @@
-"""Agents as the tasks of an srun. The allocation is that srun's, so it ends when srun or the agents do."""
+"""Agents as the tasks of an srun. The allocation is that srun's, so it ends when srun or the agents do.
+
+Inside a user's own allocation the srun is a step of that.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import re
 import secrets
 import time
 from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ..._base.task import Change, Error, Json, Task
-from ..._base.text import did_you_mean, listing
+from ..._base.task import Error, Task
 from ..._slurm import commands
-from ..._slurm.commands import Host, Job
-from ..plan.ledger import Target
-from ..quarantine import Sentence, decide
-from ..session import Link
+from ..._slurm.commands import Allocation, Host, Job
+from .. import quarantine
+from ..channel import Agent
+from ..marks import Mark
 from ..settings import Settings
-from .base import Roster
+from . import slurm_nodes
+from .base import Conclusion, Roster
+from .drains import Drains
 from .process import Process, ProcessLauncher
 
-_REASON = "gpuready: "
-_IN_USE = ("allocated", "mixed", "completing", "reserved", "planned")
 # The job's time limit. Testing every pair takes a round for each node on top.
 _MINUTES, _ROUNDS_A_MINUTE = 60, 2
+
+
+class _Shape(NamedTuple):
+    """One job asks for the same on each of its nodes."""
+
+    gpus: int
+    cpus: int
+    reservation: str | None = None
+
+
+@dataclass
+class _Srun:
+    name: str
+    process: Process
+    # Empty until the job runs, where Slurm chooses them.
+    nodes: list[str]
 
 
 class SlurmLauncher(ProcessLauncher):
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(settings)
-        self._task, self._hosts = task, dict[str, Host]()
-        # Job name to its nodes, or to none where Slurm chooses them.
-        self._jobs: dict[str, list[str]] = {}
+        self._task, self._drains = task, Drains()
+        self._hosts: dict[str, Host] = {}
+        self._allocation: Allocation | None = None
+        # The nodes that we hold, and those of them that this run tests again.
+        self._held: dict[str, Mark] = {}
+        self._retested: set[str] = set()
+        self._sruns: list[_Srun] = []
 
     def select(self, roster: Roster) -> None:
         settings, rows = self._settings, commands.hosts()
+        roster.cluster = commands.cluster_name()
         self._hosts = {host.name: host for host in rows}
-        named = [*settings.nodes, *commands.expand(settings.placement.nodelist or "")]
-        if unknown := [name for name in named if name not in self._hosts]:
-            raise Error(f"Slurm has no node {listing(unknown)}.{did_you_mean(unknown[0], self._hosts)}")
-        reservation = settings.params["reservation"]
-        chosen = [self._hosts[name] for name in named] or self._candidates(rows, reservation)
-        if settings.params["node_count"]:
-            usual = Counter(host.gpus for host in chosen).most_common(1)
-            self._wait(roster, {self._submit(settings.params["node_count"], usual[0][0] if usual else 0, []): []})
+        self._held = dict(self._drains.holdings().held)
+        named, allocation = slurm_nodes.named(settings, rows), commands.own_allocation()
+        if allocation and (inside := slurm_nodes.within(allocation, named, settings)):
+            self._select_in(allocation, inside, roster)
+            return
+        chosen = [self._hosts[name] for name in named] or slurm_nodes.candidates(settings, rows)
+        if settings.node_count and not named and chosen:
+            self._let_slurm_choose(settings.node_count, chosen, roster)
             return
         for host in chosen:
             self._enrol(roster, host)
-            # A node that was named is queued for. The others are taken only where they are idle.
-            waits = host.state.startswith(_IN_USE) and bool(named or (reservation and host.state == "reserved"))
-            if not (host.idle or waits):
-                busy = host.state.startswith(_IN_USE)
-                roster.skipped[host.name] = f"busy: {host.state}" if busy else f"{host.state} ({host.reason})"
-
-    def _candidates(self, rows: list[Host], reservation: str | None) -> list[Host]:
-        params = self._settings.params
-        partitions = (params["partition"] or "").split(",")
-        hosts = [
-            host
-            for host in rows
-            if host.partition.rstrip("*") in partitions or (partitions == [""] and host.partition.endswith("*"))
-        ]
-        if reservation:
-            reserved = set(commands.reserved_nodes(reservation))
-            hosts = [host for host in hosts if host.name in reserved]
-        if constraint := params["constraint"]:
-            if not params["node_count"] and not re.fullmatch(r"[\w.,&|-]+", constraint):
-                raise Error(
-                    "With a constraint that has brackets or counts, set ddp_probe_node_count or ddp_probe_nodes."
-                )
-            options = [set(re.split("[,&]", option)) for option in constraint.split("|")]
-            hosts = [
-                host
-                for host in hosts
-                if params["node_count"] or any(option <= set(host.features.split(",")) for option in options)
-            ]
-        with_gpus = [host for host in hosts if host.gpus]
-        return with_gpus if with_gpus or self._settings.policy.backend == "nccl" else hosts
+            if settings.quarantine and host.name in self._held and host.state in ("drained", "maint", "idle"):
+                self._retested.add(host.name)
+            elif host.name in self._held:
+                roster.skipped[host.name] = f"{host.state}, in quarantine for {self._held[host.name].cause}"
+            elif reason := slurm_nodes.reason_to_skip(host, bool(named), bool(settings.placement.reservation)):
+                roster.skipped[host.name] = reason
 
     def _enrol(self, roster: Roster, host: Host) -> None:
-        # Nodes whose GPUs Slurm gives another type may be another vendor's.
-        model = re.search(r"gpu:([^:,(]+):", host.gres)
-        group = "amd" if model and re.match(r"mi\d|amd", model[1], re.IGNORECASE) else "all"
-        roster.targets[host.name] = Target(host.name, group, f"{host.gres} {host.features}", host.gpus or None)
+        roster.targets[host.name] = slurm_nodes.target(host, marked=host.name in self._held)
 
-    def start(self, roster: Roster) -> dict[str, Link]:
-        if not self._jobs:
-            # One request has one number of GPUs for all its nodes.
-            shapes: dict[int, list[str]] = {}
-            for target in roster.available():
-                shapes.setdefault(self._hosts[target.name].gpus, []).append(target.name)
-            self._wait(roster, {self._submit(len(names), gpus, names): names for gpus, names in shapes.items()})
+    def _select_in(self, allocation: Allocation, names: list[str], roster: Roster) -> None:
+        self._allocation = allocation
+        roster.notes.append(f"The probe ran inside job {allocation.job}, on that job's nodes and GPUs.")
+        for name in names:
+            self._enrol(roster, self._hosts[name])
+            whole, gpus = roster.targets[name], allocation.gpus[name]
+            # The job may have only some of a node's GPUs, and its own work may be running on them.
+            roster.targets[name] = replace(
+                whole, hardware=f"{whole.hardware} {gpus}", gpus=gpus or None, unscheduled=True
+            )
+            if not gpus and self._settings.policy.backend == "nccl":
+                fix = "Ask for GPUs in that job. To probe other nodes from it, name them or their partition."
+                roster.problem([name], "no-gpus", f"Job {allocation.job} has no GPU there.", fix)
+
+    def _let_slurm_choose(self, count: int, hosts: list[Host], roster: Roster) -> None:
+        gpus = Counter(host.gpus for host in hosts).most_common(1)[0][0]
+        cpus = commands.usable_cpus(self._settings.placement.partition)
+        self._submit(count, _Shape(gpus, min(cpus[host.name] for host in hosts if host.gpus >= gpus)), [])
+        self._wait(roster)
+
+    def start(self, roster: Roster) -> dict[str, Agent]:
+        if self._allocation:
+            names = [target.name for target in roster.available()]
+            self._srun(len(names), [f"--jobid={self._allocation.job}", "--overlap"], names)
+        elif not self._sruns:
+            for shape, names in self._shapes(roster).items():
+                self._submit(len(names), shape, names)
+            self._wait(roster)
         available = {target.name for target in roster.available()}
         return {
-            name: Link(process, self._hosts[name].address)
-            for process, names in zip(self._processes, self._jobs.values())
-            for name in names
+            name: Agent(srun.process, self._hosts[name].address)
+            for srun in self._sruns
+            for name in srun.nodes
             if name in available
         }
 
-    def _submit(self, count: int, gpus: int, names: list[str]) -> str:
-        settings, placement = self._settings, self._settings.placement
-        job = f"gpuready-probe-{secrets.token_hex(4)}"
-        flags, container = placement.in_container()
-        needed = _MINUTES + count * settings.policy.all_pairs // _ROUNDS_A_MINUTE
-        limit = min(needed, commands.longest_job(settings.params["partition"]) or needed)
+    def _shapes(self, roster: Roster) -> dict[_Shape, list[str]]:
+        cpus = commands.usable_cpus(self._settings.placement.partition)
+        shapes: dict[_Shape, list[str]] = {}
+        for target in roster.available():
+            host = self._hosts[target.name]
+            try:
+                reservation = (
+                    self._drains.open_for_test(host, self._held[host.name]) if host.name in self._retested else None
+                )
+            except Error as error:
+                roster.skipped[host.name] = f"in quarantine, and it cannot be reserved for a test. {error}"
+            else:
+                shapes.setdefault(_Shape(host.gpus, cpus[host.name], reservation), []).append(host.name)
+        return shapes
+
+    def _submit(self, count: int, shape: _Shape, names: list[str]) -> None:
+        settings = self._settings
+        needed = _MINUTES + (count // _ROUNDS_A_MINUTE if settings.policy.all_pairs else 0)
+        flags = [
+            *settings.placement.flags,
+            f"--time={min(needed, commands.longest_job(settings.placement.partition) or needed)}",
+            # With --exclusive, srun gives its step only the CPUs that it asks for, and all ranks would share one.
+            *("--exclusive", f"--cpus-per-task={shape.cpus}", "--mem=0"),
+            # This also ends an srun that outlives us in the queue.
+            f"--immediate={settings.start_timeout + 5}",
+        ]
+        if shape.gpus:
+            # By node and unbound: bound to tasks, GPUs hide from each other and NCCL loses peer access.
+            flags.append(f"--gres=gpu:{shape.gpus}")
+        if shape.reservation:
+            flags.append(f"--reservation={shape.reservation}")
+        self._srun(count, flags, names)
+
+    def _srun(self, count: int, flags: list[str], names: list[str]) -> None:
+        placement, job = self._settings.placement, f"gpuready-probe-{secrets.token_hex(4)}"
+        container_flags, container = placement.in_container()
         argv = [
             commands.program("srun"),
-            *placement.flags,
             *flags,
-            *(f"--job-name={job}", f"--nodes={count}", "--ntasks-per-node=1", "--exclusive", f"--time={limit}"),
-            # GPUs go by node and unbound: bound to tasks, they hide from each other and NCCL loses peer access.
-            *[f"--gres=gpu:{gpus}"] * bool(gpus),
-            *[f"--nodelist={','.join(names)}"] * bool(names),
-            # One lost agent must not end the others. The first limit also ends an srun that outlives us in the queue.
-            *(f"--immediate={settings.params['start_timeout'] + 5}", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
-            *("--cpu-bind=none", "--mem=0", "--quiet"),
-            *(
-                [*placement.shell(), "-c", placement.script(), "gpuready"]
-                if placement.modules or placement.venv
-                else []
-            ),
-            *container,
-            *self._command(""),
+            *container_flags,
+            *(f"--job-name={job}", f"--nodes={count}", "--ntasks-per-node=1", "--cpu-bind=none", "--quiet"),
+            # One lost agent must not end the others.
+            *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
         ]
-        self._jobs[job] = names
-        self._spawn(argv, commands.environment())
-        return job
+        if names:
+            argv.append(f"--nodelist={','.join(names)}")
+        if placement.modules or placement.venv:
+            argv += [*placement.shell(), "-c", placement.script(), "gpuready"]
+        self._sruns.append(
+            _Srun(job, self._spawn([*argv, *container, *self._command("")], commands.environment()), names)
+        )
 
-    def _wait(self, roster: Roster, wanted: dict[str, list[str]]) -> None:
+    def _wait(self, roster: Roster) -> None:
         """Until each job runs, or has failed or waited too long."""
-        start, told = time.monotonic(), ""
-        waiting = dict(zip(wanted, self._processes))
+        start, last_reason = time.monotonic(), ""
+        waiting = list(self._sruns)
         while waiting:
             time.sleep(min(0.1 + (time.monotonic() - start) / 5, 5))
-            queue = {job.name: job for job in commands.jobs(list(waiting))}
-            for name, process in list(waiting.items()):
-                job = queue.get(name)
+            queue = {job.name: job for job in commands.jobs([srun.name for srun in waiting])}
+            for srun in list(waiting):
+                job = queue.get(srun.name)
                 if job and job.state == "RUNNING":
-                    self._jobs[name] = commands.expand(job.nodes)
-                    for node in self._jobs[name]:
+                    srun.nodes = commands.expand(job.nodes)
+                    for node in srun.nodes:
                         self._enrol(roster, self._hosts[node])
-                elif not process.running or time.monotonic() - start > self._settings.params["start_timeout"]:
-                    self._give_up(roster, wanted[name], process, job)
-                else:
-                    if job and job.reason not in (told, "None"):
-                        told = job.reason
-                        self._task.progress(f"Job {job.id} is queued: {job.reason}")
-                    continue
-                del waiting[name]
+                    waiting.remove(srun)
+                elif not srun.process.running or time.monotonic() - start > self._settings.start_timeout:
+                    self._give_up(roster, srun, job)
+                    waiting.remove(srun)
+                elif job and job.reason not in (last_reason, "None"):
+                    last_reason = job.reason
+                    self._task.progress(f"Job {job.id} is queued: {job.reason}")
 
-    def _give_up(self, roster: Roster, names: list[str], process: Process, job: Job | None) -> None:
-        if process.running:
+    def _give_up(self, roster: Roster, srun: _Srun, job: Job | None) -> None:
+        if srun.process.running:
             evidence = (
-                f"The job was still queued after {self._settings.params['start_timeout']} s: {job and job.reason}."
+                f"The job was still queued after {self._settings.start_timeout} s: {job.reason if job else 'unknown'}."
             )
-            roster.problem(names, "queued", evidence, "Try later, or raise ddp_probe_start_timeout.")
+            roster.problem(srun.nodes, "queued", evidence)
         else:
-            said = " ".join((process.receive() or b"").decode(errors="replace").split())
-            roster.problem(names, "agent-start", f"srun ended: {said[-1000:]}", "Correct what the message names.")
+            said = " ".join((srun.process.receive() or b"").decode(errors="replace").split())
+            roster.problem(srun.nodes, "agent-start", f"srun ended: {said[-1000:]}", "Correct what the message names.")
 
     def stop(self, agents_ended: bool) -> None:
         super().stop(agents_ended)
-        for job in self._jobs:
+        for srun in self._sruns:
             with contextlib.suppress(Error):
-                commands.run("scancel", f"--name={job}")
+                commands.run("scancel", f"--name={srun.name}")
+        self._drains.close_again()
 
-    def act(self, report: Json) -> None:
-        """Slurm runs nothing on a drained node, so it cannot pass a probe, and is never released here."""
-        if not self._settings.params["quarantine"]:
-            return
-        hosts = commands.hosts()
-        held = {host.name: Sentence("", "", "") for host in hosts if host.reason.startswith(_REASON)}
-        drained = {host.name for host in hosts if host.state.startswith(("drain", "down"))}
-        decision = decide(report, held, drained, self._settings.params["quarantine_limit"])
-        for name, sentence in decision.hold.items():
-            commands.run("scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={_REASON}{sentence.cause}")
-            self._task.record(Change("quarantine", f"Node {name}", {}, sentence._asdict()))
-        decision.announce(report, self._task)
+    def act(self, conclusion: Conclusion) -> None:
+        quarantine.settle(self._drains, conclusion, self._settings, self._task)
+        if self._settings.quarantine:
+            # A killed run's reservation would keep a node closed after its administrator has resumed it.
+            taken_over = self._drains.holdings().taken_over
+            self._drains.drop_reservations((node, mark) for node, (mark, __) in taken_over.items())

@@ -6,18 +6,20 @@ import shlex
 import shutil
 
 from ..._base.task import Error
+from ..._base.text import listing
+from ..channel import Agent
 from ..plan.ledger import Target
-from ..session import Link
 from .base import Roster
 from .process import ProcessLauncher
 
 
 class SshLauncher(ProcessLauncher):
     def select(self, roster: Roster) -> None:
-        roster.targets = {name: Target(name, unscheduled=True) for name in self._settings.params["hosts"]}
+        roster.cluster = f"the hosts {listing(self._settings.hosts, 4)}"
+        roster.targets = {name: Target(name, unscheduled=True) for name in self._settings.hosts}
 
-    def start(self, roster: Roster) -> dict[str, Link]:
-        hosts, placement, links = self._settings.params["hosts"], self._settings.placement, {}
+    def start(self, roster: Roster) -> dict[str, Agent]:
+        hosts, placement, agents = self._settings.hosts, self._settings.placement, {}
         for program in {host["ssh"][0] for host in hosts.values()}:
             if not shutil.which(program):
                 raise Error(f"{program} is not on PATH. Install an OpenSSH client.")
@@ -25,5 +27,5 @@ class SshLauncher(ProcessLauncher):
             host = hosts[target.name]
             command = [*placement.in_container()[1], *self._command(target.name, host["python"])]
             remote = shlex.join([*placement.shell(), "-c", placement.script(), "gpuready", *command])
-            links[target.name] = Link(self._spawn([*host["ssh"], remote]), host["address"])
-        return links
+            agents[target.name] = Agent(self._spawn([*host["ssh"], remote]), host["address"])
+        return agents

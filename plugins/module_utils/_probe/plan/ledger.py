@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from ..._base.findings import Finding
-from ..._base.task import Json
+from ..._base.findings import Finding, Scope
 from ..._base.text import natural
-from .causes import FIXES
+from ..contracts import Backend, Facts, Work
+from .hardware import rdma_gbit
+from .history import Baseline
 from .trials import Outcome, Part, Plan, Trial
+
+State = Literal["healthy", "faulty", "suspect", "untested"]
 
 
 @dataclass(frozen=True)
@@ -24,32 +28,43 @@ class Target:
     offers_rdma: bool = False
     # No scheduler knows whether its GPUs are in use, so the node itself is asked.
     unscheduled: bool = False
+    # An earlier probe labelled or quarantined it.
+    marked: bool = False
 
 
 @dataclass(frozen=True)
 class Policy:
-    backend: str = "nccl"
+    backend: Backend = "nccl"
     cpu_ranks: int = 1
     all_pairs: bool = False
     min_busbw: float | None = None
     min_pair_busbw: float | None = None
     waived: frozenset[str] = frozenset()
-    baseline: Json = field(default_factory=dict)
+    baseline: Baseline | None = None
 
 
 class Ledger:
     def __init__(self, targets: Iterable[Target], policy: Policy) -> None:
         self.policy = policy
         self.targets = {target.name: target for target in sorted(targets, key=lambda item: natural(item.name))}
-        self.facts: dict[str, Json] = {}
+        self.facts: dict[str, Facts] = {}
+        # The nodes whose facts showed nothing that stops them, and can be compared.
+        self.inspected: list[str] = []
+        # For each node, each check's figures: one, or one for each GPU.
+        self.figures: dict[str, dict[str, list[float | None]]] = {}
+        # For each node, the transports of each GPU.
+        self.transports: dict[str, dict[int, list[str]]] = {}
         # A node without a state is still being tested.
-        self.states: dict[str, str] = {}
+        self.states: dict[str, State] = {}
         self.busy: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.hints: list[Finding] = []
         self.pairs: list[Outcome] = []
         self.explained: set[frozenset[str]] = set()
         self.speed_judged: set[str] = set()
+        self.held_to_baseline: set[str] = set()
+        # For each node, the checks that would have shown a fault of their kind.
+        self.proven: dict[str, set[str]] = {}
         self.final: Outcome | None = None
 
     def open_nodes(self) -> list[str]:
@@ -59,7 +74,7 @@ class Ledger:
         count = len(self.facts[node]["gpus"]) if self.policy.backend == "nccl" else self.policy.cpu_ranks
         return Part(node, tuple(range(count)))
 
-    def trial(self, kind: str, nodes: Iterable[str], purpose: str) -> Trial:
+    def trial(self, kind: Work, nodes: Iterable[str], purpose: str) -> Trial:
         return Trial(kind, tuple(map(self.part, nodes)), purpose)
 
     def measure(self, pairs: Iterable[tuple[str, str]], purpose: str) -> Plan[list[Outcome]]:
@@ -70,35 +85,73 @@ class Ledger:
     def measure_pair(self, one: str, other: str, purpose: str) -> Plan[Outcome]:
         return (yield from self.measure([(one, other)], purpose))[0]
 
-    def like_hardware(self, nodes: Iterable[str], same_speed: bool = False) -> list[list[str]]:
-        """Nodes that should be alike. With `same_speed`, those that also have equally many GPUs and ports."""
-        classes: dict[object, list[str]] = {}
-        for node in nodes:
-            facts = self.facts.get(node, {})
-            gpus = facts.get("gpus", [])
-            key = (self.targets[node].hardware, facts.get("cpu"), (len(gpus), rdma_rate(facts)) if same_speed else None)
-            # A node that shows no GPU is still of its kind, where the launcher knows the kind.
-            model = frozenset(gpus) if same_speed or not self.targets[node].hardware else None
-            classes.setdefault((key, model), []).append(node)
-        return list(classes.values())
+    def peer_groups(self, nodes: Iterable[str]) -> list[list[str]]:
+        """Nodes that were built alike, whatever one of them has lost since."""
 
-    def conclude(self, state: str, scope: str, nodes: Iterable[str], cause: str, evidence: str, fix: str = "") -> None:
-        finding = Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence, fix or FIXES[cause])
-        if cause in self.policy.waived:
-            self.hints.append(finding)
-            return
+        def kind(node: str) -> object:
+            facts, hardware = self.facts.get(node), self.targets[node].hardware
+            # A node that shows no GPU is still of its kind, where the launcher knows the kind.
+            models = frozenset(facts["gpus"]) if facts and not hardware else frozenset()
+            return hardware, facts["cpu"] if facts else None, models
+
+        return _grouped(nodes, kind)
+
+    def gpu_classes(self, nodes: Iterable[str], same_count: bool) -> list[list[str]]:
+        """Peers that have the same GPUs, whatever their ports."""
+
+        def kind(node: str) -> object:
+            facts = self.facts[node]
+            return (
+                self.targets[node].hardware,
+                facts["cpu"],
+                frozenset(facts["gpus"]),
+                len(facts["gpus"]) if same_count else None,
+            )
+
+        return _grouped(nodes, kind)
+
+    def speed_classes(self, nodes: Iterable[str]) -> list[list[str]]:
+        """Nodes that should be equally fast: peers that also have equally many GPUs and ports."""
+
+        def kind(node: str) -> object:
+            facts = self.facts[node]
+            return self.targets[node].hardware, facts["cpu"], tuple(sorted(facts["gpus"])), rdma_gbit(facts)
+
+        return _grouped(nodes, kind)
+
+    def prove(self, check: str, nodes: Iterable[str]) -> None:
+        for node in nodes:
+            self.proven.setdefault(node, set()).add(check)
+
+    def prove_by_peers(self, check: str, peers: Sequence[str]) -> None:
+        """Nodes that were all marked for a fault may all still have it, and look fine beside each other."""
+        if not all(self.targets[node].marked for node in peers):
+            self.prove(check, peers)
+
+    def conclude(
+        self, state: State, scope: Scope, nodes: Iterable[str], cause: str, evidence: str, fix: str = ""
+    ) -> None:
+        finding = Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence, fix)
         self.findings.append(finding)
         for node in finding.nodes:
             if self.states.get(node) != "faulty":
                 self.states[node] = state
 
-    def hint(self, scope: str, nodes: Iterable[str], cause: str, evidence: str) -> None:
-        self.hints.append(Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence, FIXES[cause]))
+    def conclude_unless_waived(
+        self, state: State, scope: Scope, nodes: Iterable[str], cause: str, evidence: str
+    ) -> None:
+        """Only for a check's own finding. A trial that failed is never waived, whatever cause its log names."""
+        if cause in self.policy.waived:
+            self.hint(scope, nodes, cause, evidence)
+        else:
+            self.conclude(state, scope, nodes, cause, evidence)
+
+    def hint(self, scope: Scope, nodes: Iterable[str], cause: str, evidence: str) -> None:
+        self.hints.append(Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence))
 
 
-def rdma_rate(facts: Json) -> float:
-    return sum(port["gbit"] or 0 for port in active_ports(facts))
-
-
-def active_ports(facts: Json) -> list[Json]:
-    return [port for port in facts.get("rdma_ports", ()) if port["active"]]
+def _grouped(nodes: Iterable[str], key: Callable[[str], object]) -> list[list[str]]:
+    groups: dict[object, list[str]] = {}
+    for node in nodes:
+        groups.setdefault(key(node), []).append(node)
+    return list(groups.values())

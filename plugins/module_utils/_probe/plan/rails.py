@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._base.text import listing
-from .causes import Diagnosis
+from .diagnosis import Diagnosis
 from .ledger import Ledger
 from .trials import Part, Plan, Trial
 

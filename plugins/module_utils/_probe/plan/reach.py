@@ -6,20 +6,22 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from ..._base.text import listing
-from .causes import Diagnosis, diagnose
+from .diagnosis import Diagnosis, diagnose
 from .isolation import Isolation
 from .ledger import Ledger
 from .rails import blame_node
 from .trials import Outcome, Plan, neighbours, outwards, round_robin, together
 
+_MORE_TRIES = 4
+
 
 def pairs(ledger: Ledger) -> Plan[None]:
-    classes = ledger.like_hardware(ledger.open_nodes(), same_speed=True)
-    nodes = [node for like in classes for node in like]
+    classes = ledger.speed_classes(ledger.open_nodes())
+    nodes = [node for peers in classes for node in peers]
     if len(nodes) < 2:
         return
     isolation = Isolation(nodes, ledger.measure)
-    first = [pair for like in classes for pair in neighbours(like)]
+    first = [pair for peers in classes for pair in neighbours(peers)]
     yield from isolation.run(round_robin(nodes) if ledger.policy.all_pairs else [first])
     if not isolation.good:
         yield from _nothing_passes(ledger, nodes)
@@ -70,7 +72,7 @@ def explain_pair(ledger: Ledger, first: Outcome, nodes: Sequence[str]) -> Plan[N
                 "suspect", "link", ends, *diagnosis._replace(evidence=f"{diagnosis.evidence} It did not recur.")
             )
         else:
-            ledger.hint("link", ends, "transient-failure", f"{diagnosis.evidence} The pair then passed.")
+            yield from _passing_fault(ledger, ends, diagnosis.evidence)
         return
     cleared = []
     for end in ends:
@@ -86,6 +88,15 @@ def explain_pair(ledger: Ledger, first: Outcome, nodes: Sequence[str]) -> Plan[N
     if not any(ledger.states.get(end) == "faulty" for end in ends):
         cause = "link-down" if len(cleared) == 2 else "pair-unreachable"
         ledger.conclude("suspect", "link", ends, *diagnose([first, again], cause))
+
+
+def _passing_fault(ledger: Ledger, ends: Sequence[str], evidence: str) -> Plan[None]:
+    """Each try makes new connections, which may take another path. One pass does not clear a bad path among several."""
+    for tries in range(3, 3 + _MORE_TRIES):
+        if not (yield from ledger.measure_pair(ends[0], ends[1], "trying a pair again")).ok:
+            ledger.conclude("suspect", "link", ends, "link-unsteady", f"{evidence} It failed 2 of {tries} tries.")
+            return
+    ledger.hint("link", ends, "transient-failure", f"{evidence} The pair then passed {_MORE_TRIES + 1} times.")
 
 
 def _others(ledger: Ledger, nodes: Sequence[str], node: str, ends: Sequence[str]) -> Iterator[str]:

@@ -22,5 +22,6 @@ def probe(ledger: Ledger) -> Plan[None]:
     if ledger.policy.backend == "nccl":
         transport.judge(ledger)
     # Only the last round makes a node healthy.
-    for node in ledger.final.trial.nodes if ledger.final else ():
-        ledger.states.setdefault(node, "healthy")
+    if ledger.final:
+        for node in ledger.final.trial.nodes:
+            ledger.states.setdefault(node, "healthy")

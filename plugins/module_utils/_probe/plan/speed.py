@@ -6,9 +6,11 @@ import statistics
 from bisect import bisect
 from collections.abc import Sequence
 
+from ..._base.causes import FLOOR, NETWORK_SPEED
 from ..._base.text import listing
 from ..method import METHODS
-from .causes import FIXES, Diagnosis
+from . import lesser
+from .diagnosis import Diagnosis
 from .ledger import Ledger
 from .rails import blame_node
 from .trials import Outcome, Plan, neighbours, outwards, spread, together
@@ -20,40 +22,45 @@ _PARTNERS_TRIED = 4
 
 
 def judge(ledger: Ledger) -> Plan[None]:
-    for like in ledger.like_hardware(ledger.open_nodes(), same_speed=True):
-        if len(like) > 1:
-            yield from _measure_all(ledger, like)
-            if outcomes := _measured(ledger, like):
-                yield from _Judge(ledger, like, outcomes).run()
+    for peers in ledger.speed_classes(ledger.open_nodes()):
+        yield from _judge_class(ledger, peers)
+    yield from lesser.judge(ledger)
 
 
-def _measured(ledger: Ledger, like: Sequence[str]) -> list[Outcome]:
-    members = set(like)
+def _judge_class(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
+    if len(peers) > 1:
+        yield from _measure_all(ledger, peers)
+        if outcomes := _measured(ledger, peers):
+            yield from _Judge(ledger, peers, outcomes).run()
+
+
+def _measured(ledger: Ledger, peers: Sequence[str]) -> list[Outcome]:
+    members = set(peers)
     return [outcome for outcome in ledger.pairs if outcome.ok and members.issuperset(outcome.trial.nodes)]
 
 
-def _measure_all(ledger: Ledger, like: Sequence[str]) -> Plan[None]:
+def _measure_all(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
     """Measure each node with a like one, and make sure that a healthy majority has shown one healthy pair."""
-    covered = {node for outcome in _measured(ledger, like) for node in outcome.trial.nodes}
-    lacking = [node for node in like if node not in covered]
+    covered = {node for outcome in _measured(ledger, peers) for node in outcome.trial.nodes}
+    lacking = [node for node in peers if node not in covered]
     if len(lacking) % 2:
-        lacking.append(like[like[0] == lacking[-1]])
+        lacking.append(next(node for node in peers if node != lacking[-1]))
     yield from together(ledger.measure_pair(*pair, "pairs") for pair in neighbours(lacking))
 
     apart: list[tuple[str, ...]] = []
     paired: set[str] = set()
-    for outcome in _measured(ledger, like):
+    for outcome in _measured(ledger, peers):
         if paired.isdisjoint(outcome.trial.nodes):
             apart.append(outcome.trial.nodes)
             paired.update(outcome.trial.nodes)
     # Each of these pairs could hold one slow node, so that all look alike, unless that takes more than a minority.
     # A node left over is healthy then, and so is one end of any pair.
-    faulty = len(ledger.states) if len(like) + len(ledger.states) == len(ledger.targets) else 0
-    if 2 * (len(apart) + faulty) < len(like) + faulty:
+    faulty = len(ledger.states) if len(peers) + len(ledger.states) == len(ledger.targets) else 0
+    if 2 * (len(apart) + faulty) < len(peers) + faulty:
         tried = {frozenset(outcome.trial.nodes) for outcome in ledger.pairs}
         options = (
             [(end, spare) for end in pair if frozenset((end, spare)) not in tried]
-            for spare in [node for node in like if node not in paired][:_PARTNERS_TRIED]
+            for spare in [node for node in peers if node not in paired][:_PARTNERS_TRIED]
             for pair in apart
         )
         for one, other in min(options, key=len, default=[]):
@@ -61,13 +68,13 @@ def _measure_all(ledger: Ledger, like: Sequence[str]) -> Plan[None]:
 
 
 class _Judge:
-    def __init__(self, ledger: Ledger, like: Sequence[str], outcomes: list[Outcome]) -> None:
-        self._ledger, self._like, self._outcomes = ledger, like, outcomes
-        self._place = {node: index for index, node in enumerate(like)}
+    def __init__(self, ledger: Ledger, peers: Sequence[str], outcomes: list[Outcome]) -> None:
+        self._ledger, self._peers, self._outcomes = ledger, peers, outcomes
+        self._place = {node: index for index, node in enumerate(peers)}
         # The best pair is the yardstick, since a minority of slow nodes can be in nearly every pair.
         best = max(outcome.busbw for outcome in outcomes)
-        peers = [outcome for outcome in outcomes if outcome.busbw >= 0.75 * best]
-        noise = max(spread([peer.busbw for peer in peers]), statistics.median(peer.jitter for peer in peers))
+        near_best = [outcome for outcome in outcomes if outcome.busbw >= 0.75 * best]
+        noise = max(spread([item.busbw for item in near_best]), statistics.median(item.jitter for item in near_best))
         self._share = 1 - min(max(METHODS[ledger.policy.backend].margin, 5 * noise), _WIDEST_MARGIN)
         self._floor = self._pair_floor()
         self._best = best
@@ -82,14 +89,21 @@ class _Judge:
 
     def _pair_floor(self) -> float:
         policy = self._ledger.policy
-        before = [policy.baseline["nodes"].get(node) for node in self._like] if policy.baseline else []
-        earlier = statistics.median(filter(None, before)) if any(before) else 0
-        return max(policy.min_pair_busbw or 0, self._share * earlier)
+        earlier = policy.baseline.pair_speed(self._peers, self._ledger.facts) if policy.baseline else None
+        if earlier:
+            self._ledger.held_to_baseline.update(self._peers)
+        return max(policy.min_pair_busbw or 0, self._share * (earlier or 0))
 
     def run(self) -> Plan[None]:
         ledger = self._ledger
+        measured = list(dict.fromkeys(node for outcome in self._outcomes for node in outcome.trial.nodes))
         if len(self._outcomes) > 1 or self._floor:
-            ledger.speed_judged.update(node for outcome in self._outcomes for node in outcome.trial.nodes)
+            ledger.speed_judged.update(measured)
+        if self._floor:
+            ledger.prove(FLOOR, measured)
+            ledger.prove(NETWORK_SPEED, measured)
+        elif len({frozenset(outcome.trial.nodes) for outcome in self._outcomes}) > 1:
+            ledger.prove_by_peers(NETWORK_SPEED, measured)
         if not self._fast_pairs:
             yield from self._all_below_floor()
             return
@@ -98,14 +112,16 @@ class _Judge:
         }
         width = max(1, len(ledger.targets) // _NODES_PER_QUIET_PAIR)
         yield from together(map(self._look_into, slow.values()), width)
-        if 2 * len(self._slow) > len(self._like):
+        if 2 * len(self._slow) > len(self._peers):
             evidence = (
                 f"Most like nodes are slow beside {listing(sorted(self._fast), 4)}. {min(self._slow.values())[1]}"
             )
-            ledger.conclude("suspect", "cluster", self._slow, "uneven-speed", evidence)
+            ledger.conclude_unless_waived("suspect", "cluster", self._slow, "uneven-speed", evidence)
+            # A waiver accepts two classes of speed. It does not accept a node that is slow within its class.
+            yield from _judge_class(ledger, [node for node in ledger.open_nodes() if node in self._slow])
             return
         blames = (
-            blame_node(ledger, node, partner, Diagnosis("slow-node", evidence, FIXES["slow-node"]), self._share)
+            blame_node(ledger, node, partner, Diagnosis("slow-node", evidence), self._share)
             for node, (partner, evidence) in self._slow.items()
         )
         yield from together(blames, width)
@@ -115,13 +131,13 @@ class _Judge:
         one, other = max(self._outcomes, key=lambda outcome: outcome.busbw).trial.nodes
         again = yield from self._quietly(one, other)
         if again.ok and again.busbw >= self._floor:
-            yield from _Judge(self._ledger, self._like, [*self._outcomes, again]).run()
+            yield from _Judge(self._ledger, self._peers, [*self._outcomes, again]).run()
         else:
             evidence = (
                 f"The best pair reached {self._best:.3g} GB/s, and no more alone. The floor is {self._floor:.3g}."
             )
             self._ledger.conclude(
-                "suspect", "cluster" if len(self._like) > 2 else "link", self._like, "below-floor", evidence
+                "suspect", "cluster" if len(self._peers) > 2 else "link", self._peers, "below-floor", evidence
             )
 
     def _quietly(self, one: str, other: str) -> Plan[Outcome]:
@@ -169,7 +185,7 @@ class _Judge:
         slow_ones: list[Outcome] = []
         nearby = outwards(self._partners, bisect(self._partners, self._place[node]))
         for place, __ in zip(nearby, range(_PARTNERS_TRIED)):
-            outcome = yield from self._quietly(self._like[place], node)
+            outcome = yield from self._quietly(self._peers[place], node)
             if not outcome.ok:
                 continue
             if outcome.busbw >= self._threshold:
@@ -178,22 +194,27 @@ class _Judge:
                     yield from self._slow_link(slow)
                 return
             slow_ones.append(outcome)
-            speeds[self._like[place]] = outcome.busbw
+            speeds[self._peers[place]] = outcome.busbw
             references.append((yield from self._reference(node)))
             if len(speeds) > 1 and self._short_of(max(speeds.values()), min(references[-2:])):
-                told = " and ".join(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items())
+                reached = " and ".join(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items())
                 self._slow[node] = (
                     min(speeds),
-                    f"{node} reached {told}. Pairs without it reach {min(references[-2:]):.3g}.",
+                    f"{node} reached {reached}. Pairs without it reach {min(references[-2:]):.3g}.",
                 )
                 return
         self._undecided(node, speeds, references)
 
     def _undecided(self, node: str, speeds: dict[str, float], references: list[float]) -> None:
-        told = listing(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items()) or "nothing"
+        reached = listing(f"{speed:.3g} GB/s with {partner}" for partner, speed in speeds.items()) or "nothing"
         if len(speeds) > 1 and not self._short_of(max(speeds.values()), max(references)):
             self._ledger.speed_judged.discard(node)
-            self._ledger.hint("node", [node], "speed-unsteady", f"It reached {told}, but other pairs slowed down too.")
+            self._ledger.proven.get(node, set()).discard(NETWORK_SPEED)
+            self._ledger.hint(
+                "node", [node], "speed-unsteady", f"It reached {reached}, but other pairs slowed down too."
+            )
         else:
-            evidence = f"It reached {told}, where the best pair reached {self._best:.3g}. That could not be confirmed."
+            evidence = (
+                f"It reached {reached}, where the best pair reached {self._best:.3g}. That could not be confirmed."
+            )
             self._ledger.conclude("suspect", "node", [node], "slow-node", evidence)

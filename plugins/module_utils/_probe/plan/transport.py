@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ..._base.causes import TRANSPORT
 from ..._base.text import listing
 from ..._logs.transports import NETWORKS, Transports
-from .ledger import Ledger, active_ports
+from .hardware import active_ports
+from .ledger import Ledger
 
 
 def judge(ledger: Ledger) -> None:
@@ -23,10 +25,11 @@ def judge(ledger: Ledger) -> None:
     for node, own in ranks.items():
         seen = {rank["gpu"]: Transports.of(rank.get("log", ())) for rank in own}
         facts = ledger.facts[node]
-        facts["transports"] = {str(gpu): found.as_json() for gpu, found in seen.items()}
+        ledger.transports[node] = {gpu: found.as_json() for gpu, found in seen.items()}
         crossed = {gpu: found for gpu, found in seen.items() if found.names() & NETWORKS}
         if crossed and (ledger.targets[node].offers_rdma or active_ports(facts)):
             offering.append(node)
+            ledger.prove(TRANSPORT, [node])
             if sockets := [str(gpu) for gpu, found in crossed.items() if "sockets" in found.names()]:
                 lacking["socket-fallback"][node] = (
                     f"The node offers RDMA, but NCCL used sockets for GPU {listing(sockets)}."
@@ -36,7 +39,7 @@ def judge(ledger: Ledger) -> None:
     for cause, nodes in lacking.items():
         # One node on sockets can force its peers onto them, so only a minority is to blame.
         if 2 * len(nodes) >= len(offering) and nodes:
-            ledger.conclude("suspect", "cluster", nodes, cause, next(iter(nodes.values())))
+            ledger.conclude_unless_waived("suspect", "cluster", nodes, cause, next(iter(nodes.values())))
         else:
             for node, evidence in nodes.items():
-                ledger.conclude("faulty", "nic", [node], cause, evidence)
+                ledger.conclude_unless_waived("faulty", "nic", [node], cause, evidence)

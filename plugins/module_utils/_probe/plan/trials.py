@@ -11,14 +11,12 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from ..._base.task import Json
-from ..method import bandwidths
+from ..contracts import STAGES, RankResult, Stage, Work
+from ..method import Bandwidths, bandwidths
 
 T = TypeVar("T")
-# In the order that a rank passes them.
-STAGES = ("start", "compute", "store", "init", "small", "large", "timing", "import", "ddp")
 
 
 class Part(NamedTuple):
@@ -29,11 +27,14 @@ class Part(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`kind` is inspect, compute, speed (one timed size), reach (every collective, small) or full (sweep and DDP)."""
-
-    kind: str
+    kind: Work
     parts: tuple[Part, ...]
     purpose: str
+
+    @property
+    def alone(self) -> bool:
+        """Whether each rank works by itself."""
+        return self.kind in ("inspect", "compute")
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -42,26 +43,28 @@ class Trial(NamedTuple):
 
 @dataclass
 class Outcome:
-    """`ranks` is what the agents sent, each with its `node`. A rank's `status` is done, error or (hung) running."""
-
     trial: Trial
-    ranks: list[Json] = field(default_factory=list)
+    ranks: list[RankResult] = field(default_factory=list)
 
     @cached_property
-    def failure(self) -> str | None:
+    def failure(self) -> Literal["wrong", "error", "hang"] | None:
         if any(rank.get("wrong") for rank in self.ranks):
             return "wrong"
         statuses = {rank["status"] for rank in self.ranks}
-        return "error" if "error" in statuses else "hang" if "running" in statuses else None
+        if "error" in statuses:
+            return "error"
+        return "hang" if "running" in statuses else None
 
     @property
     def ok(self) -> bool:
         return self.failure is None
 
     @property
-    def stage(self) -> str:
+    def stage(self) -> Stage:
         """The earliest stage that some rank did not get past."""
-        return min((rank["stage"] for rank in self.ranks if rank["status"] != "done"), key=STAGES.index, default="end")
+        return min(
+            (rank["stage"] for rank in self.ranks if rank["status"] != "done"), key=STAGES.index, default=STAGES[-1]
+        )
 
     @cached_property
     def _blocks(self) -> list[float]:
@@ -78,9 +81,9 @@ class Outcome:
     def jitter(self) -> float:
         return spread(self._blocks)
 
-    def table(self) -> dict[str, list[Json]]:
+    def table(self) -> dict[str, list[Bandwidths]]:
         """Each collective's sweep as nccl-tests gives it, with times averaged over iterations and ranks."""
-        table: dict[str, list[Json]] = {}
+        table: dict[str, list[Bandwidths]] = {}
         for rows in zip(*(rank["rows"] for rank in self.ranks)):
             name, seconds = rows[0]["collective"], statistics.fmean(t for row in rows for t in row["seconds"])
             table.setdefault(name, []).append(bandwidths(name, rows[0]["bytes"], seconds, len(rows)))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._base.causes import FLOOR, NETWORK, NETWORK_SPEED
 from ..method import METHODS
-from .causes import diagnose
+from .diagnosis import diagnose
 from .ledger import Ledger
 from .reach import explain_pair
 from .trials import Outcome, Plan, attempt, round_robin, together
@@ -65,11 +66,18 @@ def peak(outcome: Outcome) -> float:
 
 def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:
     policy, nodes = ledger.policy, outcome.trial.nodes
-    earlier = policy.baseline.get("peaks", {}).get(frozenset(nodes), 0)
+    earlier = policy.baseline.peaks.get(frozenset(nodes), 0) if policy.baseline else 0
     floor = max(policy.min_busbw or 0, (1 - METHODS[policy.backend].margin) * earlier) if len(outcome.ranks) > 1 else 0
     ledger.final = outcome
     if floor:
         ledger.speed_judged.update(nodes)
+        ledger.prove(FLOOR, nodes)
+        if earlier:
+            ledger.held_to_baseline.update(nodes)
+    if len(nodes) > 1:
+        ledger.prove(NETWORK, nodes)
+        if floor:
+            ledger.prove(NETWORK_SPEED, nodes)
     if peak(outcome) < floor:
         again = yield from attempt(outcome.trial._replace(purpose="measuring again"))
         if again.ok and peak(again) >= floor:

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._base.findings import Scope
 from ..._base.text import listing, plural
-from ..._logs.explain import explain_text
-from ..method import METHODS
-from .causes import FIXES, Diagnosis, diagnose
+from . import judging
+from .checks import Source, checks_from
 from .comparison import compare
+from .diagnosis import Diagnosis, diagnose, from_log
 from .isolation import Isolation
 from .ledger import Ledger
-from .trials import Outcome, Part, Plan, Trial, attempt, neighbours, together
+from .trials import Outcome, Part, Plan, Trial, neighbours, together
 
 
 class Fault(NamedTuple):
-    scope: str
+    scope: Scope
     diagnosis: Diagnosis
 
 
 def _blame(ledger: Ledger, tested: Sequence[str], faults: dict[str, Fault]) -> None:
     """A fault that every node of a kind shows is more likely the image's or a setting's than theirs."""
-    for like in ledger.like_hardware(tested):
-        found = [faults[node] for node in like if node in faults]
-        shared = len(found) == len(like) and len({fault.diagnosis.cause for fault in found}) == 1
-        if shared and len(like) > 1:
-            ledger.conclude("suspect", "cluster", like, *found[0].diagnosis)
+    for peers in ledger.peer_groups(tested):
+        found = [faults[node] for node in peers if node in faults]
+        shared = len(found) == len(peers) and len({fault.diagnosis.cause for fault in found}) == 1
+        if shared and len(peers) > 1:
+            ledger.conclude("suspect", "cluster", peers, *found[0].diagnosis)
             continue
-        for node in filter(faults.__contains__, like):
+        for node in filter(faults.__contains__, peers):
             certain = not shared or faults[node].scope == "gpu"
             ledger.conclude("faulty" if certain else "suspect", faults[node].scope, [node], *faults[node].diagnosis)
 
@@ -39,7 +39,7 @@ def inspect(ledger: Ledger) -> Plan[None]:
     faults = {}
     for node, outcome in zip(nodes, (yield [Trial("inspect", (Part(node, (0,)),), "node facts") for node in nodes])):
         if not outcome.ok:
-            faults[node] = Fault("node", diagnose([outcome], "", "gpu-error"))
+            faults[node] = Fault("node", diagnose([outcome], otherwise="gpu-error"))
             continue
         facts = outcome.ranks[0]["facts"]
         if ledger.targets[node].unscheduled and facts["gpu_processes"]:
@@ -53,7 +53,10 @@ def inspect(ledger: Ledger) -> Plan[None]:
         evidence = f"torch {ledger.facts[cpu_only[0]]['torch']} was built without NCCL or RCCL, so it can use no GPU."
         ledger.conclude("untested", "cluster", cpu_only, "cpu-only-torch", evidence)
     _blame(ledger, ledger.open_nodes(), faults)
+    ledger.inspected = ledger.open_nodes()
     compare(ledger)
+    for check in checks_from(Source.NODE_FACTS, Source.CARD_FACTS):
+        yield from judging.judge(ledger, check, judging.from_facts(ledger, check))
 
 
 def _gpus_lacking(ledger: Ledger, node: str, outcome: Outcome) -> Diagnosis | None:
@@ -61,10 +64,7 @@ def _gpus_lacking(ledger: Ledger, node: str, outcome: Outcome) -> Diagnosis | No
     if seen >= (expected or 1):
         return None
     evidence = f"torch sees {plural(seen, 'GPU')}" + (f" of the {expected} that it was given." if expected else ".")
-    if logged := explain_text(outcome.log())["findings"]:
-        return Diagnosis(logged[0]["cause"], f"{evidence} The log says: {logged[0]['evidence']}", logged[0]["fix"])
-    cause = "gpus-missing" if seen else "no-gpu-visible"
-    return Diagnosis(cause, evidence, FIXES[cause])
+    return from_log([outcome], evidence) or Diagnosis("gpus-missing" if seen else "no-gpu-visible", evidence)
 
 
 def _twice(trials: list[Trial], ledger: Ledger) -> Plan[list[list[Outcome]]]:
@@ -76,7 +76,7 @@ def _twice(trials: list[Trial], ledger: Ledger) -> Plan[list[list[Outcome]]]:
     if failed := [history for history in histories if history[0].failure in ("error", "hang")]:
         for history, outcome in zip(failed, (yield [history[0].trial for history in failed])):
             if outcome.ok:
-                ledger.hint("node", outcome.trial.nodes, "transient-failure", diagnose(history, "").evidence)
+                ledger.hint("node", outcome.trial.nodes, "transient-failure", diagnose(history).evidence)
             history.append(outcome)
     return histories
 
@@ -91,15 +91,14 @@ def compute(ledger: Ledger) -> Plan[None]:
             broken.setdefault(outcome.trial.nodes[0], []).append(outcome)
     faults = {}
     for node, failures in broken.items():
-        cause, evidence, fix = diagnose(failures, "", "gpu-error")
+        cause, evidence, fix = diagnose(failures, otherwise="gpu-error")
         some = len(failures) < len(ledger.part(node).gpus) or cause == "data-corruption"
         which = listing(str(outcome.trial.parts[0].gpus[0]) for outcome in failures)
         faults[node] = Fault("gpu" if some else "node", Diagnosis(cause, f"GPU {which}: {evidence}", fix))
     _blame(ledger, nodes, faults)
     if ledger.policy.backend == "nccl":
-        for outcome in filter(lambda outcome: outcome.ok, outcomes):
-            ledger.facts[outcome.trial.nodes[0]].setdefault("tflops", []).append(round(outcome.ranks[0]["tflops"], 1))
-        yield from _laggards(ledger, outcomes, lambda outcome: outcome.ranks[0]["tflops"], "slow-gpu")
+        for check in checks_from(Source.EACH_GPU):
+            yield from judging.judge(ledger, check, judging.from_outcomes(check, outcomes))
 
 
 def interconnect(ledger: Ledger) -> Plan[None]:
@@ -116,7 +115,7 @@ def interconnect(ledger: Ledger) -> Plan[None]:
         gpus = ledger.part(node).gpus
         isolation = Isolation(gpus, measure)
         yield from isolation.run([neighbours(gpus)] if len(gpus) > 2 else [])
-        cause, evidence, fix = diagnose(history, "")
+        cause, evidence, fix = diagnose(history)
         if bad := isolation.bad():
             evidence += f" GPU {listing(map(str, bad))} fails beside GPUs that pass with each other."
         faults[node] = Fault("gpu" if bad else "node", Diagnosis(cause, evidence, fix))
@@ -124,35 +123,5 @@ def interconnect(ledger: Ledger) -> Plan[None]:
     yield from together(localise(node, history) for node, history in zip(nodes, histories) if not history[-1].ok)
     _blame(ledger, nodes, faults)
     outcomes = [history[-1] for history in histories if history[-1].ok]
-    for outcome in outcomes:
-        ledger.facts[outcome.trial.nodes[0]]["inside_busbw"] = outcome.busbw
-    if ledger.policy.backend == "nccl":
-        yield from _laggards(ledger, outcomes, lambda outcome: outcome.busbw, "slow-interconnect")
-
-
-def _laggards(ledger: Ledger, outcomes: list[Outcome], speed: Callable[[Outcome], float], cause: str) -> Plan[None]:
-    """Blame what is well under the median of three or more like measurements, and is so again."""
-    by_node: dict[str, list[Outcome]] = {}
-    for outcome in filter(lambda outcome: outcome.ok, outcomes):
-        by_node.setdefault(outcome.trial.nodes[0], []).append(outcome)
-    share, checks = 1 - METHODS["nccl"].margin, []
-
-    def recheck(first: Outcome, usual: float) -> Plan[None]:
-        again = yield from attempt(first.trial._replace(purpose="measuring again"))
-        if not again.ok or speed(again) < share * usual:
-            (part,) = first.trial.parts
-            scope, what, unit = (
-                ("gpu", f"GPU {part.gpus[0]}", "TFLOPS")
-                if cause == "slow-gpu"
-                else ("node", "All-reduce inside it", "GB/s")
-            )
-            second = f"{speed(again):.4g}" if again.ok else "nothing"
-            evidence = f"{what} reached {speed(first):.4g} {unit}, then {second}; its like reach {usual:.4g}."
-            ledger.conclude("faulty", scope, [part.node], cause, evidence)
-
-    for like in ledger.like_hardware(filter(by_node.__contains__, ledger.open_nodes()), same_speed=True):
-        measured = [outcome for node in like for outcome in by_node[node]]
-        if len(measured) > 2:
-            usual = statistics.median_high(map(speed, measured))
-            checks += [recheck(outcome, usual) for outcome in measured if speed(outcome) < share * usual]
-    yield from together(checks)
+    for check in checks_from(Source.INSIDE):
+        yield from judging.judge(ledger, check, judging.from_outcomes(check, outcomes))

@@ -1,55 +1,63 @@
-"""The report, as ddp_probe.json holds it. docs/report.md describes each key."""
+"""Putting the report together."""
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from ..._base.findings import Finding
-from ..._base.task import Json
+from ..._base.findings import Finding, FindingEntry
+from ..._base.masking import masked
 from ..._base.text import listing, natural, plural, printable
 from ..launch.base import Roster
-from ..plan.causes import symptom
+from ..plan.checks import CHECKS, Source
+from ..plan.diagnosis import symptom
 from ..plan.ledger import Ledger
 from ..plan.trials import Outcome
 from ..plan.whole import peak
 from ..settings import Settings
 from . import rules
-from .baseline import SCHEMA_VERSION
+from .schema import SCHEMA_VERSION, WORST_FIRST, Failure, Group, NodeEntry, Pair, Report, Round, Verdict
 
 
 def build(
     settings: Settings,
     roster: Roster,
     ledgers: Mapping[str, Ledger],
-    rounds: list[Json],
+    rounds: list[Round],
     failures: Sequence[Outcome],
     started: float,
-) -> Json:
+) -> Report:
     nodes = _nodes(roster, ledgers.values())
     groups = sorted((_group(name, ledger) for name, ledger in ledgers.items()), key=lambda group: -group["ranks"])
-    report = {
+    unused_baseline, baseline_used = _unused_baseline(settings, ledgers.values())
+    problems = [*roster.problems, *([] if baseline_used else unused_baseline)]
+    hints = [item for ledger in ledgers.values() for item in ledger.hints]
+    report: Report = {
         "schema_version": SCHEMA_VERSION,
-        "verdict": None,
-        "summary": None,
+        "verdict": "inconclusive",
+        "summary": "",
+        "cluster": roster.cluster,
         "started": datetime.fromtimestamp(started, timezone.utc).isoformat(timespec="seconds"),
         "seconds": round(time.time() - started, 1),
-        "launcher": settings.params["launcher"],
+        "launcher": settings.launcher,
         "backend": settings.policy.backend,
         "findings": _listed([*roster.findings, *(item for ledger in ledgers.values() for item in ledger.findings)]),
-        "problems": _listed(_merged(roster.problems)),
-        "hints": _listed(item for ledger in ledgers.values() for item in ledger.hints),
+        "problems": _listed(_merged(problems)),
+        "hints": _listed([*hints, *(unused_baseline if baseline_used else [])]),
         "notes": [*roster.notes, *_notes(settings, nodes)],
         "nodes": nodes,
+        "all_busy": False,
+        "quarantine": [],
         "allreduce": groups[0]["collectives"].get("all_reduce", []) if groups else [],
         "groups": groups,
         "rounds": rounds,
         "pairs": [_pair(outcome) for ledger in ledgers.values() for outcome in ledger.pairs],
         "failures": list(map(_failure, failures)),
-        "node_facts": {name: facts for ledger in ledgers.values() for name, facts in ledger.facts.items()},
+        "node_facts": {name: _node_facts(ledger, name) for ledger in ledgers.values() for name in ledger.facts},
     }
     _conclude(report, roster)
     if any(node["state"] != "untested" for node in nodes.values()):
@@ -58,7 +66,36 @@ def build(
     return report
 
 
-def _listed(findings: Iterable[Finding]) -> list[Json]:
+def _unused_baseline(settings: Settings, ledgers: Iterable[Ledger]) -> tuple[list[Finding], bool]:
+    """The healthy nodes that the baseline says nothing about, and whether that leaves the probe any worth."""
+    if not settings.policy.baseline:
+        return [], True
+    held, missed, measured = False, [], False
+    for ledger in ledgers:
+        held = held or bool(ledger.held_to_baseline)
+        measured = measured or any(outcome.ok for outcome in ledger.pairs)
+        missed += [
+            node for node, state in ledger.states.items() if state == "healthy" and node not in ledger.held_to_baseline
+        ]
+    evidence = f"The baseline holds no speed to compare with that of {listing(missed)}."
+    return [Finding("cluster", (), "baseline-unused", evidence)] if missed else [], held or not measured
+
+
+def _node_facts(ledger: Ledger, node: str) -> dict[str, object]:
+    facts: dict[str, object] = {**ledger.facts[node], "settings": masked(ledger.facts[node]["settings"])}
+    for check in CHECKS:
+        values = [
+            None if value is None else float(f"{value:.5g}")
+            for value in ledger.figures.get(node, {}).get(check.name, [])
+        ]
+        if values:
+            facts[check.name] = values if check.source in (Source.EACH_GPU, Source.CARD_FACTS) else values[0]
+    if node in ledger.transports:
+        facts["transports"] = {str(gpu): names for gpu, names in ledger.transports[node].items()}
+    return facts
+
+
+def _listed(findings: Iterable[Finding]) -> list[FindingEntry]:
     return [finding.as_json() for finding in findings]
 
 
@@ -73,12 +110,15 @@ def _merged(problems: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, Json]:
-    nodes: dict[str, Json] = {name: {"state": "untested"} for name in roster.targets}
+def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, NodeEntry]:
+    nodes: dict[str, NodeEntry] = {name: {"state": "untested"} for name in roster.targets}
     for name, reason in roster.skipped.items():
         nodes[name]["reason"] = reason
-    for state, items in (("untested", roster.problems), ("faulty", roster.findings)):
-        nodes.update({name: {"state": state, "reason": item.cause} for item in items for name in item.nodes})
+    for problem in roster.problems:
+        nodes.update({name: {"state": "untested", "reason": problem.cause} for name in problem.nodes})
+    for finding in roster.findings:
+        nodes.update({name: {"state": "faulty", "reason": finding.cause} for name in finding.nodes})
+    class_numbers = itertools.count()
     for ledger in ledgers:
         speeds: dict[str, float] = {}
         for outcome in filter(lambda outcome: outcome.ok, ledger.pairs):
@@ -87,17 +127,21 @@ def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, Json]:
         for name, state in ledger.states.items():
             nodes[name] = {
                 "state": state,
-                **({"reason": causes[name]} if name in causes else {}),
                 "pair_busbw": speeds.get(name),
                 "network_tested": name in speeds,
                 "speed_judged": name in ledger.speed_judged,
             }
+            if name in causes:
+                nodes[name]["reason"] = causes[name]
+        for peers, number in zip(ledger.speed_classes(ledger.facts), class_numbers):
+            for name in peers:
+                nodes[name]["speed_class"] = number
     return {name: nodes[name] for name in sorted(nodes, key=natural)}
 
 
-def _group(name: str, ledger: Ledger) -> Json:
+def _group(name: str, ledger: Ledger) -> Group:
     final = ledger.final
-    ranks = (found for facts in ledger.facts.values() for found in facts.get("transports", {}).values())
+    ranks = (found for by_gpu in ledger.transports.values() for found in by_gpu.values())
     return {
         "name": name,
         "nodes": list(final.trial.nodes) if final else [],
@@ -108,7 +152,7 @@ def _group(name: str, ledger: Ledger) -> Json:
     }
 
 
-def _pair(outcome: Outcome) -> Json:
+def _pair(outcome: Outcome) -> Pair:
     return {
         "nodes": list(outcome.trial.nodes),
         "busbw": outcome.busbw if outcome.ok else None,
@@ -116,7 +160,7 @@ def _pair(outcome: Outcome) -> Json:
     }
 
 
-def _failure(outcome: Outcome) -> Json:
+def _failure(outcome: Outcome) -> Failure:
     # The rank that raised an error knows more than those that waited for it.
     ranks = sorted(outcome.ranks, key=lambda rank: rank["status"] != "error")[:4]
     logs = {f"{rank['node']} GPU {rank['gpu']}": list(map(printable, rank.get("log", ()))) for rank in ranks}
@@ -128,7 +172,7 @@ def _failure(outcome: Outcome) -> Json:
     }
 
 
-def _notes(settings: Settings, nodes: Mapping[str, Json]) -> Iterable[str]:
+def _notes(settings: Settings, nodes: Mapping[str, NodeEntry]) -> Iterable[str]:
     """What a pass does not cover."""
     if settings.policy.backend == "gloo":
         yield "The backend was gloo, which tests the network alone. No GPU was tested."
@@ -139,23 +183,20 @@ def _notes(settings: Settings, nodes: Mapping[str, Json]) -> Iterable[str]:
         yield f"The speed of {listing(unjudged)} was not judged: there was nothing to compare it with."
 
 
-def _conclude(report: Json, roster: Roster) -> None:
+def _conclude(report: Report, roster: Roster) -> None:
     counts = Counter(node["state"] for node in report["nodes"].values())
+    verdict: Verdict
     if report["findings"] or counts["faulty"] or counts["suspect"]:
         verdict = "fail"
     elif report["problems"] or not counts["healthy"] or counts["untested"] > len(roster.skipped):
         verdict = "inconclusive"
     else:
         verdict = "partial" if counts["untested"] else "pass"
-    told = ", ".join(
-        f"{counts[state]} {state}" for state in ("faulty", "suspect", "untested", "healthy") if counts[state]
-    )
-    total = len(report["nodes"])
+    report["verdict"], total = verdict, len(report["nodes"])
+    if total:
+        states = ", ".join(f"{counts[state]} {state}" for state in WORST_FIRST if counts[state])
+        report["summary"] = f"{plural(total, 'node')}: {states}."
+    else:
+        report["summary"] = "No node was probed: no GPU node was found, or the probe could not start."
     reasons = [reason.partition(":")[0] for reason in roster.skipped.values()]
-    report.update(
-        verdict=verdict,
-        summary=f"{plural(total, 'node')}: {told}."
-        if total
-        else "No node was probed: no GPU node was found, or the probe could not start.",
-        all_busy="busy" in reasons and len(reasons) == total and not report["problems"],
-    )
+    report["all_busy"] = "busy" in reasons and len(reasons) == total and not report["problems"]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ..._base.findings import Finding
 from ..._base.query import Query
-from ..._base.task import Error, Json
-from ..plan.causes import FIXES
+from ..._base.task import Error
+from .schema import Report
 
 
 class Rule(NamedTuple):
@@ -27,19 +27,18 @@ def parse(given: Any) -> list[Rule]:
     return [Rule(name, Query("ddp_probe_rules", text)) for name, text in named.items()]
 
 
-def broken(rules: list[Rule], report: Json) -> Iterator[Finding]:
+def broken(rules: list[Rule], report: Report) -> Iterator[Finding]:
     for rule in rules:
         try:
             value = rule.query.search(report)
-            told = json.dumps(value)[:200]
+            shown = json.dumps(value)[:200]
         except Error as error:
-            value, told = None, f"an error ({error})"
+            value, shown = None, f"an error ({error})"
         # A misspelt key gives null, and a projection gives a list. Neither is a pass.
         if value is not True:
             yield Finding(
                 "cluster",
                 (),
                 "acceptance-rule",
-                f"The rule {rule.name} gave {told}, not true.",
-                FIXES["acceptance-rule"],
+                f"The rule {rule.name} gave {shown}, not true.",
             )

@@ -1,28 +1,25 @@
-"""Which components a cluster has, and whose they are."""
+"""Which addons a cluster has, and whose they are."""
 
 from __future__ import annotations
 
-from .._base.task import Json
+from .._install.provider import US, Installed
+from .._install.workloads import Workloads
 from .._kube.client import Client
 from .._kube.converge import OWNER, is_ours, labels_of
 from .._kube.kinds import SECRET, SUBSCRIPTION
-from .components import COMPONENTS
-from .provider import US, Installed
-from .survey import Survey
+from .components import ADDONS
 
 
-def census(client: Client) -> dict[str, Json]:
+def installed_addons(client: Client) -> dict[str, Installed]:
     # Without the right to list Secrets, our releases show as anyone's Helm releases.
     secrets = client.items_if_allowed(SECRET, labels=f"owner=helm,{OWNER}", metadata_only=True)
     subscriptions = filter(is_ours, client.items_if_allowed(SUBSCRIPTION, labels=OWNER))
     ours = {(item["metadata"]["namespace"], labels_of(item)["name"]) for item in secrets}
     ours |= {(item["metadata"]["namespace"], item["spec"]["name"]) for item in subscriptions}
-    survey, found = Survey(client), {}
-    for name, component in COMPONENTS.items():
-        if workload := survey.find(component):
-            source = (
-                component.package.name if component.package and workload.manager == "OLM" else workload.helm_release
-            )
+    workloads, found = Workloads(client), {}
+    for name, addon in ADDONS.items():
+        if workload := workloads.find(addon):
+            source = addon.package.name if addon.package and workload.manager == "OLM" else workload.helm_release
             owner = US if (workload.namespace, source) in ours and not workload.tracker else workload.manager
-            found[name] = Installed(owner, workload.namespace, workload.version(component)).as_json()
+            found[name] = Installed(owner, workload.namespace, workload.version(addon))
     return found

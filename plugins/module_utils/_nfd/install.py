@@ -6,12 +6,12 @@ import json
 
 from .._base.data import dig, merged
 from .._base.task import Error, Json, Task
+from .._install.installer import Installer
+from .._install.provider import Installed, Request
 from .._kube.client import Client
 from .._kube.converge import converge, is_ours
-from .._kube.kinds import NFD_INSTANCE, NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE, Kind
-from .components import NFD
-from .installer import Installer
-from .provider import Installed, Request
+from .._kube.kinds import NFD_INSTANCE, NODE_FEATURE_RULE, Kind
+from .addons import NFD, RULE_KINDS
 
 # NVIDIA's operators select on pci-10de.present and pci-15b3.present, which exist only with `vendor` as the sole field.
 # NFD's default classes leave out network cards (02).
@@ -45,7 +45,7 @@ def instance(namespace: str, values: Json) -> Json:
 
 
 def rule_kind(client: Client) -> Kind | None:
-    return client.first_served(NODE_FEATURE_RULE, OPENSHIFT_NODE_FEATURE_RULE)
+    return client.first_served(*RULE_KINDS)
 
 
 def require_rules(client: Client, task: Task) -> Kind:

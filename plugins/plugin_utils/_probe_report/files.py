@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ..module_utils._base.files import write_atomically
-from ..module_utils._base.task import Json
-from ._files import MOST_CHARACTERS, retire, writing_to
-from ._probe_junit import junit
-from ._probe_page import page
+from ...module_utils._base.files import write_atomically
+from ...module_utils._base.task import Result
+from ...module_utils._probe.report.schema import Report
+from .._files import MOST_CHARACTERS, retire, writing_to
+from .junit import junit
+from .page import page
 
 _DETAIL = ("rounds", "pairs", "failures", "node_facts")
 
@@ -21,7 +22,7 @@ class ProbeFiles:
     def retire(self) -> None:
         retire(self.folder, "ddp_probe", ("json", "html", "xml"))
 
-    def write(self, report: Json) -> None:
+    def write(self, report: Report) -> None:
         # One key on each line: indenting more would leave the C encoder, at ten times the cost.
         entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
         with writing_to(self.folder):
@@ -30,22 +31,22 @@ class ProbeFiles:
             write_atomically(self.folder / "ddp_probe.xml", junit(report))
 
 
-def facts_of(report: Json, folder: Path) -> Json:
+def facts_of(report: Report, folder: Path) -> Result:
     """The report without its detail. On a very large cluster more goes, the least useful first."""
-    facts = {key: value for key, value in report.items() if key not in _DETAIL}
+    facts: Result = {key: value for key, value in report.items() if key not in _DETAIL}
     facts.update(report_dir=str(folder), truncated=False)
-    nodes = report["nodes"]
 
-    def shortened(most: int) -> Json:
-        return {
-            key: [{**item, "nodes": item["nodes"][:most]} for item in report[key][:most]]
-            for key in ("findings", "problems", "hints", "groups")
-        }
+    def shortened(*keys: str) -> Result:
+        return {key: [{**item, "nodes": item["nodes"][:20]} for item in facts[key][:20]] for key in keys}
 
     steps = (
-        lambda: {"nodes": {name: {"state": node["state"]} for name, node in nodes.items()}},
-        lambda: {key: value for key, value in shortened(20).items() if key != "findings"},
-        lambda: shortened(20),
+        lambda: {"nodes": {name: {"state": node["state"]} for name, node in report["nodes"].items()}},
+        lambda: {
+            **shortened("problems", "hints", "groups"),
+            "quarantine": facts["quarantine"][:100],
+            "notes": facts["notes"][:100],
+        },
+        lambda: shortened("findings"),
         lambda: {"nodes": {name: node for name, node in facts["nodes"].items() if node["state"] != "healthy"}},
         lambda: {"nodes": dict(list(facts["nodes"].items())[:500])},
     )

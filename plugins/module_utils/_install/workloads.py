@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from .._base.data import contains
 from .._base.task import Json
+from .._inventory.cards import Vendor
 from .._kube.client import Client
 from .._kube.converge import annotations_of, gitops_tool, labels_of
 from .._kube.kinds import DAEMON_SET, DEPLOYMENT, Kind, title
-from .components import BARE_PLUGINS, Component
+from .addons import Addon
 
 
 class Workload(NamedTuple):
@@ -29,12 +30,12 @@ class Workload(NamedTuple):
     def image(self, pattern: str) -> str | None:
         return next((name for name in self.images if re.fullmatch(rf"(.*/)?({pattern})([:@].*)?", name)), None)
 
-    def belongs_to(self, component: Component) -> bool:
-        return bool(self.image(component.image)) or contains(self.labels, component.labels)
+    def belongs_to(self, addon: Addon) -> bool:
+        return bool(self.image(addon.image)) or contains(self.labels, addon.labels)
 
-    def version(self, component: Component) -> str | None:
+    def version(self, addon: Addon) -> str | None:
         csv = re.search(r"\.(v?\d+\.\d+\.\d+.*)", self.labels.get("olm.owner", ""))
-        tag = csv or re.search(r":([\w.-]+)$", (self.image(component.image) or "").partition("@")[0])
+        tag = csv or re.search(r":([\w.-]+)$", (self.image(addon.image) or "").partition("@")[0])
         return tag[1] if tag else self.labels.get("app.kubernetes.io/version")
 
     @property
@@ -56,7 +57,7 @@ def parse_workload(item: Json) -> Workload:
     )
 
 
-class Survey:
+class Workloads:
     """Lists the cluster's workloads when first asked, and no more than once."""
 
     def __init__(self, client: Client) -> None:
@@ -73,16 +74,16 @@ class Survey:
     def _daemon_sets(self) -> list[Workload]:
         return self._list(DAEMON_SET)
 
-    def find(self, component: Component) -> Workload | None:
+    def find(self, addon: Addon) -> Workload | None:
         """Its main workload. An operand that outlived its operator is not one."""
-        found = [item for item in self._deployments if item.belongs_to(component)]
-        found = found or [item for item in self._daemon_sets if item.belongs_to(component) and not item.parent]
+        found = [item for item in self._deployments if item.belongs_to(addon)]
+        found = found or [item for item in self._daemon_sets if item.belongs_to(addon) and not item.parent]
         return min(found, key=lambda item: item.manager != "OLM", default=None)
 
     def daemon_set(self, image: str) -> Workload | None:
         """One with that image that runs somewhere, and that no operator runs."""
         return next((item for item in self._daemon_sets if item.image(image) and not (item.parent or item.idle)), None)
 
-    def bare_plugin(self, vendor: str) -> Workload | None:
+    def bare_plugin(self, vendor: Vendor) -> Workload | None:
         """A device plugin that no operator runs. A second one would fight it for the GPUs."""
-        return self.daemon_set(BARE_PLUGINS[vendor])
+        return self.daemon_set(vendor.plugin_image)

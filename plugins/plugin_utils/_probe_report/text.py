@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..module_utils._base.findings import describe
-from ..module_utils._base.task import Json
-from ..module_utils._base.text import listing
+from ...module_utils._base.findings import describe
+from ...module_utils._base.text import listing
+from ...module_utils._probe.report.schema import WORST_FIRST, NodeEntry, QuarantineEntry, Report
 
-STATES = ("faulty", "suspect", "untested", "healthy")
 _MOST_ROWS = 16
 
 
@@ -17,15 +16,19 @@ def size_name(size: float) -> str:
     return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-def worst_first(report: Json) -> list[tuple[str, Json]]:
-    return sorted(report["nodes"].items(), key=lambda item: STATES.index(item[1]["state"]))
+def worst_first(report: Report) -> list[tuple[str, NodeEntry]]:
+    return sorted(report["nodes"].items(), key=lambda item: WORST_FIRST.index(item[1]["state"]))
 
 
 def speed(value: float | None) -> str:
     return f"{value:.3g}" if value else "-"
 
 
-def table(report: Json) -> str:
+def quarantine_line(entry: QuarantineEntry) -> str:
+    return f"{entry['node']}: {entry['action']} ({entry['cause']}). {entry['why']}"
+
+
+def table(report: Report) -> str:
     nodes = worst_first(report)
     rows = [("NODE", "STATE", "PAIR GB/s", "")]
     rows += [
@@ -34,30 +37,34 @@ def table(report: Json) -> str:
     ]
     width = max(len(row[0]) for row in rows)
     lines = ["", *(f"{name:<{width}}  {state:<8}  {pair:>9}  {reason}" for name, state, pair, reason in rows if nodes)]
-    lines += [f"... and {len(nodes) - _MOST_ROWS} more"] * (len(nodes) > _MOST_ROWS)
+    if len(nodes) > _MOST_ROWS:
+        lines.append(f"... and {len(nodes) - _MOST_ROWS} more")
     for group in filter(lambda group: group["peak_busbw"], report["groups"]):
         over = f" over {listing(group['transports'])}" if group["transports"] else ""
         lines.append(
             f"All-reduce on {group['ranks']} ranks{over}: {speed(group['peak_busbw'])} GB/s peak bus bandwidth."
         )
+    lines += map(quarantine_line, report["quarantine"][:_MOST_ROWS])
+    if len(report["quarantine"]) > _MOST_ROWS:
+        lines.append(f"... and {len(report['quarantine']) - _MOST_ROWS} more in the report's quarantine")
     lines += [*report["notes"], f"Verdict: {report['verdict']}. {report['summary']}"]
     return "\n".join(f"  {line}".rstrip() for line in lines)
 
 
-def verdict(report: Json) -> str:
+def verdict(report: Report) -> str:
     skipped = [f"  {_untested(report)}"] if report["verdict"] == "inconclusive" and not report["problems"] else []
     parts = [describe(report["findings"]), describe(report["problems"]), *(skipped if report["nodes"] else [])]
     return "\n".join(filter(None, [f"The probe's verdict is {report['verdict']}. {report['summary']}", *parts]))
 
 
-def _untested(report: Json) -> str:
+def _untested(report: Report) -> str:
     nodes = report["nodes"].items()
     return "Not tested: " + listing(
         f"{name} ({node.get('reason')})" for name, node in nodes if node["state"] == "untested"
     )
 
 
-def warnings(report: Json) -> Iterator[str]:
+def warnings(report: Report) -> Iterator[str]:
     if report["verdict"] == "partial" or report["all_busy"]:
         yield _untested(report)
     if report["hints"]:

@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..module_utils._base.task import Params, Result
+from ..modules import stale_reports
+from ..plugin_utils._arguments import validate
+from ..plugin_utils._probe_report.files import ProbeFiles
+from ..plugin_utils._runner import Runner
+
+
+class ActionModule(Runner):
+    module = stale_reports
+    _supports_async = False
+
+    def perform(self, args: Params) -> Result:
+        params, __ = validate(stale_reports, args)
+        if not self._task.check_mode:
+            ProbeFiles(Path(params["report_dir"])).retire()
+        return {"changed": False}

@@ -1,0 +1,72 @@
+"""The one guard. A run is rehearsed without writing, and its changes are judged as a whole before the first is made."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+
+from .._base.masking import masked
+from .._base.task import Error, Omission, Result, Task
+from .._base.text import listing
+from .cluster import Cluster
+from .users import Users
+
+GUARD_SPEC = {"allow_disruption": {"type": "bool", "default": False}}
+
+
+class Rehearsal(Task):
+    """A task that writes nothing, and keeps its messages in case no real run follows."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.remarks: list[str] = []
+        super().__init__(check=True, warn=self.warnings.append, progress=self.remarks.append)
+
+    def repeat_to(self, task: Task) -> None:
+        for message in self.remarks:
+            task.progress(message)
+        for message in self.warnings:
+            task.warn(message)
+
+
+def guarded(cluster: Cluster, task: Task, change: Callable[[Task], Result], allow_disruption: bool) -> Result:
+    rehearsal = Rehearsal()
+    result = change(rehearsal)
+    judge(cluster, [rehearsal], allow_disruption)
+    if rehearsal.changes and not task.check:
+        return change(task)
+    rehearsal.repeat_to(task)
+    task.changes += rehearsal.changes
+    return result
+
+
+def judge(cluster: Cluster, rehearsals: Sequence[Task], allow_disruption: bool) -> None:
+    """Raise one error that holds every refusal."""
+    refusals = _omissions([omission for task in rehearsals for omission in task.omissions])
+    if not allow_disruption:
+        deleted = {change.subject for task in rehearsals for change in task.changes if change.action == "delete"}
+        users = Users(cluster.client, deleted)
+        for disruption in dict.fromkeys(disruption for task in rehearsals for disruption in task.disruptions):
+            if names := users.of(disruption):
+                refusals.append(
+                    f"This would {disruption.what}. That takes {disruption.supply.value} from {listing(names, 20)}. "
+                    "Stop those, or set gpuready_allow_disruption: true."
+                )
+    if refusals:
+        raise Error("\n  ".join(["Refused, and nothing was written:", *refusals]))
+
+
+def _omissions(omissions: Sequence[Omission]) -> list[str]:
+    by_variable: dict[str, list[Omission]] = {}
+    for omission in omissions:
+        by_variable.setdefault(omission.variable, []).append(omission)
+    return [
+        f"{variable} is not set, and that would remove {listing(dict.fromkeys(item.what for item in same))}. "
+        f"To keep that, set {variable}: {_as_yaml(same[0].keep)} - to remove it, set {variable}: "
+        f"{_as_yaml(same[0].remove)}"
+        for variable, same in by_variable.items()
+    ]
+
+
+def _as_yaml(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(masked(value))

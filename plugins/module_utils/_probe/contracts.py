@@ -1,0 +1,137 @@
+"""What the controller and the agents say to each other. Both ends run this file; probe/contracts.py links to it.
+
+These cross the wire as JSON, so they are typed dictionaries.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, get_args
+
+Backend = Literal["nccl", "gloo"]
+# `speed` times one size, `reach` runs every collective on small sizes, and `full` is the sweep and the DDP step.
+Work = Literal["inspect", "compute", "speed", "reach", "full"]
+# In the order that a rank passes them.
+Stage = Literal["start", "compute", "store", "init", "small", "large", "timing", "import", "ddp"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+# A rank that is still `running` when its result is sent has hung.
+Status = Literal["running", "done", "error"]
+# The name of a check, to what was measured for it.
+Figures = dict[str, float]
+
+
+class Card(TypedDict):
+    bus: str
+    driver: str
+    uncorrected_errors: float | None
+    pcie_width: float | None
+
+
+class Interface(TypedDict):
+    address: str
+    mtu: int | None
+
+
+class RdmaPort(TypedDict):
+    name: str
+    active: bool
+    # Whether its device is there to be opened. A pod sees all of the host's ports in /sys.
+    usable: bool
+    gbit: float | None
+    link_layer: str
+    gids: dict[str, str]
+
+
+class Machine(TypedDict):
+    python: str
+    kernel: str
+    cpu: str
+    cpus: int
+    driver: str | None
+    cards: list[Card]
+    gpu_processes: int
+    shm_bytes: int
+    memlock_bytes: int | None
+    settings: dict[str, str]
+    interfaces: dict[str, Interface]
+    rdma_ports: list[RdmaPort]
+
+
+class Facts(Machine):
+    """What a node says about itself. Nothing changes these afterwards."""
+
+    torch: str
+    toolkit: str | None
+    nccl: str | None
+    gpus: list[str]
+
+
+class Exercise(TypedDict):
+    """The collectives that a group of ranks runs."""
+
+    collectives: list[str]
+    sizes: list[int]
+    # Warm-up calls, timed calls, and the most seconds for one call.
+    timing: tuple[int, int, float]
+    largest_only: bool
+    ddp: bool
+
+
+class Meeting(TypedDict):
+    # Where rank 0 listens.
+    address: str
+    port: int
+    world: int
+    # Another rank's address, which shows the interface to use.
+    peer: str
+    exercise: Exercise
+
+
+class Job(TypedDict):
+    """One agent's share in a trial."""
+
+    work: Work
+    backend: Backend
+    timeout: float
+    # Each rank's GPU, and its number in the group.
+    ranks: list[tuple[int, int]]
+    # None where each rank works alone.
+    meeting: Meeting | None
+
+
+class Row(TypedDict):
+    """One size of a sweep, with the seconds per call in each block."""
+
+    collective: str
+    bytes: int
+    wrong: int
+    seconds: list[float]
+
+
+class Progress(TypedDict, total=False):
+    """What a rank reports as it goes. Later reports are laid over earlier ones."""
+
+    stage: Stage
+    status: Status
+    error: str
+    wrong: int
+    facts: Facts
+    figures: Figures
+    free_memory: int
+    rows: list[Row]
+
+
+class RankResult(Progress):
+    node: str
+    gpu: int
+    log: list[str]
+
+
+class Message(TypedDict, total=False):
+    """`op` is always there, and says which other keys are."""
+
+    op: Literal["ping", "pong", "listen", "ports", "run", "result", "hurry", "clear", "quit"]
+    count: int
+    ports: list[int]
+    number: int
+    job: Job
+    ranks: list[RankResult]
