@@ -24,9 +24,15 @@ def uninstall_spares_theirs(lab, namespace, rule):
     before = lab.written()
     assert lab.play("playbooks/uninstall.yml", "--check").passed().changed == 1
     assert lab.written() == before
-    assert f"Namespace {namespace} stays" in lab.play("playbooks/uninstall.yml").passed().text
-    assert lab.names("namespaces", *OURS) == [namespace]
-    assert (lab.names("nodefeaturerules", "-A"), lab.releases()) == (["theirs"], {})
+    play = lab.play("playbooks/uninstall.yml").passed()
+    assert f"Namespace {namespace} stays" in play.text
+    assert "nfd stays, since someone else's NodeFeatureRule" in play.text
+    assert list(lab.module("cluster_info")["components"]) == ["nfd"]
+    assert lab.names("nodefeaturerules", "-A") == ["theirs"]
+
+    lab.kubectl("delete", "nodefeaturerules", "-A", "--all")
+    assert "Removed Namespace" in lab.play("playbooks/uninstall.yml").passed().text
+    assert (lab.names("namespaces", *OURS), lab.releases()) == ([namespace], {})
     assert lab.names("configmaps", "-n", namespace) == ["kube-root-ca.crt", "theirs"]
     until("the workloads to go", lambda: not lab.names("deployments,daemonsets,pods", "-A"))
     assert lab.play("playbooks/uninstall.yml").passed().changed == 0

@@ -18,7 +18,7 @@ from lab.layout import API, KUBECONFIG, STATE, LabError
 from lab.shell import until
 from plugins.module_utils._kube import cached
 from plugins.module_utils._kube.client import connect
-from plugins.module_utils._kube.connection import CONNECTION_SPEC
+from plugins.module_utils._kube.connection import Access
 from plugins.module_utils._kube.kinds import CONFIG_MAP
 from plugins.module_utils._kube.watch import Watcher
 
@@ -28,7 +28,7 @@ CA = str(STATE / "api.crt")
 
 
 def client(**options):
-    return connect({**dict.fromkeys(CONNECTION_SPEC), **(options or {"kubeconfig": str(KUBECONFIG)})})
+    return connect(Access(**(options or {"kubeconfig": str(KUBECONFIG)})))
 
 
 def token(lab):
@@ -178,7 +178,7 @@ def test_objects_read_in_slices_are_all_there_and_are_then_watched(lab):
     lab.kubectl("create", "configmap", "too-long-for-a-label-" + "x" * 60)
     with client() as cluster, Watcher(cluster) as watcher:
         until("the server's cache", lambda: names <= set(cached.names(cluster, CONFIG_MAP)[0]))
-        view = watcher.view(CONFIG_MAP, lambda item: item["metadata"]["name"], name_label="own")
+        view = watcher.large_view(CONFIG_MAP, lambda item: item["metadata"]["name"], "own")
         assert set(view) == names
         make("later")
         assert watcher.until(lambda: "later" in view, 30)

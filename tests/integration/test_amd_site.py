@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab.layout import HELM3
+from lab.layout import API, HELM3
 from lab.shell import until
 
 NODES = ["gpu-1", "gpu-2", "gpu-3", "gpu-4"]
@@ -27,6 +27,8 @@ def test_check_on_an_empty_cluster_plans_and_writes_nothing(lab):
     assert "DeviceConfig kube-amd-gpu/gpus (not validated by the server)" in play.text
     assert lab.written() == before
     assert not lab.reports.exists()
+    assert "a real run also installs: NVIDIA GPU Operator, NVIDIA Network Operator" in play.text
+    assert "AMD GPU Operator, NVIDIA GPU Operator" in lab.play("site.yml", "--check").passed().text
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,7 @@ def test_check_on_an_empty_cluster_plans_and_writes_nothing(lab):
         ({"amd_gpu_exporter_config": {"GPUConfig": {"Fields": ["GPU_HELTH"]}}}, "Did you mean GPU_HEALTH?"),
         ({"amd_gpu_exporter_config_file": "nowhere.json"}, "Cannot read nowhere.json"),
         ({"amd_gpu_pools": [{"name": "a"}, {"name": "b", "selector": {"x": 1}}]}, "Pools a and b"),
+        ({"gpuready_kube_context": "staging"}, "Did you mean gpuready_context?"),
         ({"ddp_probe_rules": ["nodes.["]}, "bad expression"),
     ],
 )
@@ -59,6 +62,18 @@ def test_defaults_bring_up_a_tainted_mi50_cluster_and_prove_it(lab):
     assert device_config(lab)["metricsExporter"]["image"].endswith(":v1.3.0")
     assert {"POD", "NAMESPACE"} <= set(exporter_config(lab)["GPUConfig"]["Labels"])
     assert (lab.names("pods"), lab.names("configmaps")) == ([], ["kube-root-ca.crt"])
+
+
+@pytest.mark.parametrize("variable", ["gpuready_contxt", "gpuready_cluster"])
+def test_uninstall_refuses_any_variable_that_it_does_not_know(lab, variable):
+    lab.play("playbooks/uninstall.yml", **{variable: "staging"}).failed(f"{variable} is not a variable")
+    assert "amd-gpu-operator" in lab.releases()
+
+
+def test_every_playbook_first_names_the_cluster(lab):
+    assert json.loads((lab.reports / "ddp_probe.json").read_text())["cluster"] == f"lab at {API}"
+    for playbook in ("site.yml", *(f"playbooks/{name}.yml" for name in ("probe", "uninstall", "support", "diagnose"))):
+        assert f"Cluster: lab at {API}" in lab.play(playbook, "--check", diagnose_job="none").text, playbook
 
 
 def test_a_second_run_changes_nothing_and_needs_no_chart_repository(lab):
@@ -105,6 +120,8 @@ def test_a_config_file_is_checked_against_the_exporter_that_the_cards_need(lab, 
     lab.converge(amd_gpu_exporter_config_file=str(path)).failed("v1.3.0", "Did you mean PCIE_NAC_RECEIVED_COUNT?")
     assert lab.written() == before
     path.write_bytes(b'\xef\xbb\xbf{\r\n"gpuconfig": {"fields": ["gpu_health"]}\r\n}\r\n')
+    planned = lab.converge("--check", "--diff", amd_gpu_exporter_config_file=str(path)).passed()
+    assert re.search(r"^\+.*GPU_HEALTH[^\n]{0,6}$", planned.output, re.MULTILINE), planned.output
     lab.converge(amd_gpu_exporter_config_file=str(path), gpuready_in_process=False).passed()
     assert exporter_config(lab) == {"GPUConfig": {"Fields": ["GPU_HEALTH"]}}
 
@@ -157,7 +174,17 @@ def test_pools_replace_the_default_and_must_not_share_a_node(lab):
     lab.converge(amd_gpu_pools=pools, **options).passed()
     assert lab.names("deviceconfigs", "-A") == ["a", "b"]
     assert {"a-test-runner", "b-device-config-manager"} <= set(lab.names("daemonsets", *NAMESPACE))
-    lab.converge(amd_gpu_pools=pools).passed()
+    before = lab.written("deviceconfigs,configmaps")
+    lab.converge().failed(
+        'set amd_gpu_pools: [{"name": "a", "selector": {"pool": "a"}}, {"name": "b", "selector": {"rack": "7"}}]',
+        "set amd_gpu_test_runner_enabled: false",
+        f"set amd_gpu_partition_profiles: {json.dumps(profiles)}",
+    )
+    removed = {"amd_gpu_test_runner_enabled": False, "amd_gpu_partition_profiles": {}}
+    with lab.gpu_pod("gpu-4") as pod:
+        lab.converge(amd_gpu_pools=pools[:1], **options).failed("remove the AMD device plugin of gpu-3, gpu-4", pod)
+    assert lab.written("deviceconfigs,configmaps") == before
+    assert "Removed ConfigMap kube-amd-gpu/a-partitions" in lab.converge(amd_gpu_pools=pools, **removed).passed().text
     assert lab.names("configmaps", *NAMESPACE) == ["a-exporter", "b-exporter", "kube-root-ca.crt"]
 
 

@@ -89,6 +89,38 @@ def edited(lab, kind, namespace, path, value):
         put(before)
 
 
+def test_the_metrics_api_is_not_taken_from_someone_elses_autoscaler(lab):
+    only_on(lab, "nvidia")
+    spec = {
+        **lab.get("hpa", "inference-gpu", "-n", "serving")["spec"],
+        "scaleTargetRef": {"kind": "Deployment", "name": "other", "apiVersion": "apps/v1"},
+    }
+    lab.apply(
+        {
+            "apiVersion": "autoscaling/v2",
+            "kind": "HorizontalPodAutoscaler",
+            "metadata": {"name": "theirs"},
+            "spec": spec,
+        }
+    )
+    lab.converge().failed('set gpu_autoscale_workloads: [{"name": "inference", "namespace": "serving"')
+    lab.converge(gpu_autoscale_workloads=[]).failed(
+        "takes the metrics API from HorizontalPodAutoscaler default/theirs."
+    )
+    assert lab.names("hpa", "-A") == ["inference-gpu", "theirs"]
+    lab.kubectl("delete", "hpa", "theirs")
+
+
+def test_exporter_fields_that_would_break_the_metrics_are_refused(lab):
+    only_on(lab, "amd")
+    before = lab.written()
+    fields = {"amd_gpu_exporter_config": {"GPUConfig": {"Fields": ["GPU_HEALTH"]}}}
+    lab.converge(*EXAMPLE, **fields).failed("GPU_GFX_ACTIVITY", "HorizontalPodAutoscaler serving/inference-gpu")
+    for mode in ((), ("--check",)):
+        lab.converge(*EXAMPLE, *mode, gpuready_allow_disruption=True, **fields).failed("lack GPU_GFX_ACTIVITY")
+    assert lab.written() == before
+
+
 def test_a_break_at_each_hop_is_named(lab):
     only_on(lab, "amd")
     with edited(lab, "hpa", "serving", "/spec/metrics/0/pods/metric/name", "gpu_typo"):
@@ -114,7 +146,7 @@ def test_a_break_at_each_hop_is_named(lab):
 def test_their_adapter_is_left_alone_and_its_empty_list_is_traced_to_the_labels(lab):
     """The fault that people meet: the series carry the exporter's namespace, and the adapter goes by that."""
     only_on(lab, "nvidia")
-    lab.converge("--tags", "gpu_autoscale").passed()
+    lab.converge("--tags", "gpu_autoscale", gpu_autoscale_workloads=[]).passed()
     assert lab.names("hpa", "-A") == []
     rule = {
         "seriesQuery": "DCGM_FI_DEV_GPU_UTIL",

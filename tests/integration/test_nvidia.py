@@ -1,6 +1,7 @@
 """NVIDIA nodes with InfiniBand, at a site that has a mirror: day one, day two and removal."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -63,7 +64,12 @@ def test_the_probe_passes_under_the_probe_only_account_and_any_user_id(lab):
         == "pass"
     )
     assert lab.names("pods", "-n", "gpuready-probe") == []
-    lab.converge(env=account, **SITE).failed("forbidden")
+    notes = lab.probe(env=account, ddp_probe_namespace="gpuready-probe").passed().report["notes"]
+    assert "Namespace gpuready-probe allows no root, so the pods ran as nobody." in notes
+    on_the_host = {"spec": {"hostNetwork": True}}
+    refused = lab.probe(env=account, ddp_probe_namespace="gpuready-probe", ddp_probe_pod=on_the_host)
+    assert "Give the account" not in refused.failed("violates PodSecurity").text
+    lab.converge(env=account, **SITE).failed("forbidden", "Give the account that right")
 
 
 def test_check_works_under_the_read_only_account(lab):
@@ -78,6 +84,7 @@ def test_check_works_under_the_read_only_account(lab):
         ({"nvidia_gpu_driver_enabled": True}, "reload the NVIDIA driver"),
         ({"nvidia_gpu_pools": [{"name": "all", "mig_profile": "all-1g.10gb"}]}, "repartition GPUs"),
         ({"rdma_network_driver_enabled": True}, "reload the adapters"),
+        ({"nvidia_gpu_pools": [{"name": "all", "time_slices": 2}]}, "change the time slices"),
     ],
 )
 def test_a_disruptive_change_is_refused_under_gpu_pods(lab, variables, message):
@@ -85,6 +92,13 @@ def test_a_disruptive_change_is_refused_under_gpu_pods(lab, variables, message):
     with lab.gpu_pod("gpu-2", "nvidia.com/gpu") as pod:
         lab.converge(**SITE, **variables).failed(message, pod)
     assert lab.written("clusterpolicies,nicclusterpolicies,secrets") == before
+
+
+def test_a_driver_version_alone_never_replaces_the_nodes_own_driver(lab):
+    lab.converge(**SITE, nvidia_gpu_driver_version="580.65.06").failed(
+        "a driver of their own", "nvidia_gpu_driver_enabled"
+    )
+    assert not lab.get("clusterpolicy", "cluster-policy")["spec"]["driver"]["enabled"]
 
 
 def test_an_upgrade_updates_the_crds_and_applies_sharing_counters_and_networks(lab):
@@ -104,6 +118,33 @@ def test_an_upgrade_updates_the_crds_and_applies_sharing_counters_and_networks(l
     assert lab.converge(**variables).passed().changed == 0
 
 
+def test_a_run_without_the_variables_is_refused_and_so_is_removing_what_pods_use(lab):
+    kinds = "clusterpolicies,nicclusterpolicies,hostdevicenetworks,ippools,secrets,configmaps"
+    before = lab.written(kinds)
+    kept = (
+        '"selector": {"pool": "notebooks"}, "time_slices": 4}',
+        "set rdma_network_mode: host_device",
+        "set rdma_network_subnet: 192.168.240.0/22",
+        'set gpuready_pull_secrets: ["default/registry"]',
+        "set nvidia_gpu_counters_file: none",
+    )
+    for mode in ((), ("--check",)):
+        lab.converge(*mode, gpuready_allow_disruption=True).failed(*kept)
+    lab.converge("--tags", "rdma_network", gpuready_in_process=False).failed("set rdma_network_mode: none")
+    removed = {**SITE, **example("nvidia_sharing.yml"), "nvidia_gpu_pools": [], "rdma_network_mode": "none"}
+    with lab.gpu_pod("gpu-1", "nvidia.com/hostdev") as adapters, lab.gpu_pod("gpu-2", "nvidia.com/gpu") as slices:
+        lab.converge(**removed).failed(f"takes adapters from {adapters}", f"takes GPUs from {slices}")
+    assert lab.written(kinds) == before
+
+
+def test_a_restarting_device_plugin_gets_no_node_blamed_or_cordoned(lab):
+    lab.kubectl("rollout", "restart", "daemonset", "-n", "gpu-operator", "nvidia-device-plugin-daemonset")
+    until("a node to lose its GPUs", lambda: 0 in allocatable(lab, "nvidia.com/gpu"))
+    play = lab.probe(ddp_probe_backend="nccl", ddp_probe_quarantine=True).failed()
+    assert ("faulty" in play.unhealthy.values(), play.report["quarantined"]) == (False, []), play.output
+    assert lab.module("readiness_info")["findings"] == []
+
+
 def test_the_probes_pods_take_the_adapters_that_it_finds(lab):
     watcher = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2")
     (pod,) = until("the probe's pod", lambda: lab.get("pods")["items"])
@@ -114,8 +155,12 @@ def test_the_probes_pods_take_the_adapters_that_it_finds(lab):
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "8", "nvidia.com/hostdev": "2"}
 
 
-def test_settings_taken_out_of_the_variables_are_taken_out_of_the_cluster(lab):
-    lab.converge(gpuready_image_registry=MIRROR).passed()
+def test_settings_that_are_removed_by_name_are_taken_out_of_the_cluster(lab):
+    removed = "nvidia_gpu_pools=[] nvidia_gpu_counters_file=none gpuready_pull_secrets=[] rdma_network_mode=auto"
+    unnamed = "rdma_network_interfaces=[] rdma_network_subnet=none"
+    play = lab.converge("-e", removed, "-e", unnamed, gpuready_image_registry=MIRROR).passed()
+    for gone in ("Secret gpu-operator/registry", "HostDeviceNetwork gpuready-rdma", "secondaryNetwork", "the label"):
+        assert re.search(f"Removed .*{gone}", play.output), play.output
     until("whole GPUs", lambda: allocatable(lab, "nvidia.com/gpu") == [2, 2])
     assert lab.names(
         "configmaps,secrets,ippools,hostdevicenetworks", "-A", "-l", "gpuready.cluster/owner,owner!=helm"
@@ -137,10 +182,15 @@ def test_a_node_that_is_down_is_listed_and_not_awaited(lab):
         lab.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=down", "--force", "--wait=false")
 
 
-def test_a_support_bundle_holds_the_policy_and_no_token(lab):
+def test_a_support_bundle_holds_the_policy_and_no_token_or_password(lab):
+    proxy = {"gpuready_http_proxy": "http://bob:s3cret@127.0.0.1:9", "gpuready_image_registry": MIRROR}
+    play = lab.converge("-vvv", gpuready_in_process=False, **proxy).passed()
+    assert "s3cret" in json.dumps(lab.get("clusterpolicy", "cluster-policy"))
+    assert "s3cret" not in play.output
     lab.play("playbooks/support.yml").passed()
     files = [path for path in lab.reports.glob("support-*/**/*") if path.is_file()]
-    assert any(path.name == "cluster-policy.yaml" for path in files)
+    assert any(path.name == "cluster-policy.yaml" and "********@127.0.0.1" in path.read_text() for path in files)
+    assert not any(b"s3cret" in path.read_bytes() for path in files)
     assert not any(lab.api.headers["Authorization"].split()[1].encode() in path.read_bytes() for path in files)
 
 

@@ -41,7 +41,8 @@ def test_the_probe_gets_constraints_with_ipc_lock_only_for_its_run(lab):
     process = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2")
     (pod,) = until("the probe's pod", lambda: lab.get("pods")["items"])
     constraints = lab.get("securitycontextconstraints", pod["metadata"]["annotations"]["openshift.io/required-scc"])
-    lab.finish(process).failed("verdict is fail")
+    # Which cause it is depends on whether pip chose torch's CPU build or its CUDA build.
+    assert [cause for __, __, cause in lab.finish(process).failed().found] in (["cpu-only-torch"], ["no-gpu-visible"])
     assert (constraints["allowedCapabilities"], constraints["allowPrivilegedContainer"]) == (["IPC_LOCK"], False)
     assert lab.names("securitycontextconstraints") == []
 

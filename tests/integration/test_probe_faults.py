@@ -49,12 +49,57 @@ def test_a_cut_and_a_slow_node_are_named_and_quarantined_up_to_the_limit(lab, fa
     assert sum(item["failed"] > 0 for item in play.report["rounds"]) <= 5
     assert cordoned(lab) == ["gpu-1"]
     assert lab.names("nodes", "-l", "gpuready.cluster/probe=faulty") == ["gpu-1", "gpu-4"]
+    for text in (play.text, (lab.reports / "ddp_probe.xml").read_text()):
+        assert "gpu-1: cordoned (node-unreachable)" in text
+    assert "<b>cordoned</b>" in (lab.reports / "ddp_probe.html").read_text()
+
+
+def test_a_slow_nodes_label_outlives_a_probe_that_cannot_judge_speed(lab, fault):
+    fault("slow", "gpu-4", "--mbit", "200")
+    play = lab.probe(ddp_probe_nodes="gpu-3,gpu-4", ddp_probe_label_nodes=True).passed()
+    assert "gpu-4 keeps its label faulty" in play.text
+    assert "gpu-1: still held (node-unreachable)" in play.text
+    assert lab.names("nodes", "-l", "gpuready.cluster/probe=faulty") == ["gpu-1", "gpu-4"]
+    fault("clear")
+    lab.kubectl("label", "nodes", "gpu-4", "gpu-5", "gpu-6", "rack=b")
+    play = lab.probe(ddp_probe_selector="rack in (b, c),!retired", ddp_probe_label_nodes=True).passed()
+    assert list(play.report["nodes"]) == ["gpu-4", "gpu-5", "gpu-6"]
+    assert lab.names("nodes", "-l", "gpuready.cluster/probe=faulty") == ["gpu-1"]
 
 
 def test_only_a_node_that_we_quarantined_is_released(lab):
     lab.kubectl("cordon", "gpu-2")
     mark = lab.get("node", "gpu-1")["metadata"]["annotations"]["gpuready.cluster/quarantine"]
-    assert json.loads(mark) == {"version": 1, "cause": "node-unreachable", "scope": "node", "backend": "gloo"}
+    mark = json.loads(mark)
+    assert [mark.pop(key) for key in ("version", "cause", "scope", "backend")] == [
+        2,
+        "node-unreachable",
+        "node",
+        "gloo",
+    ]
+    assert (sorted(mark), "hung" in mark["evidence"]) == (["evidence", "time", "witness"], True)
     play = lab.probe(ddp_probe_nodes=" gpu-1, GPU-2,gpu-3,", ddp_probe_quarantine="yes").passed()
     assert (play.report["released"], play.changed, cordoned(lab)) == (["gpu-1"], 1, ["gpu-2"])
     assert "gpuready.cluster/quarantine" not in lab.get("node", "gpu-1")["metadata"]["annotations"]
+
+
+def test_a_node_that_an_administrator_drained_or_cordoned_anew_stays_theirs(lab, fault):
+    assert lab.names("pods") == []
+    fault("cut", "gpu-7")
+    fault("cut", "gpu-8")
+    options = {
+        "ddp_probe_nodes": "gpu-4,gpu-5,gpu-6,gpu-7,gpu-8",
+        "ddp_probe_quarantine": True,
+        "ddp_probe_step_timeout": TIMEOUT,
+    }
+    assert sorted(lab.probe(**options).failed().report["quarantined"]) == ["gpu-7", "gpu-8"]
+    fault("clear")
+    lab.kubectl("drain", "gpu-7", "--ignore-daemonsets")
+    lab.kubectl("uncordon", "gpu-8")
+    lab.kubectl("cordon", "gpu-8")
+    play = lab.probe(**options).passed()
+    assert [(item["node"], item["action"]) for item in play.report["quarantine"]] == [
+        ("gpu-7", "taken over"),
+        ("gpu-8", "taken over"),
+    ]
+    assert (play.report["released"], play.changed, cordoned(lab)) == ([], 0, ["gpu-2", "gpu-7", "gpu-8"])

@@ -2,7 +2,11 @@
 
 import csv
 import json
+import os
+import re
+import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -69,6 +73,99 @@ def test_a_queued_probe_shows_slurms_reason_and_gives_up(lab):
     run("scancel", job)
 
 
+SLURM = {"ddp_probe_launcher": "slurm", **PYTHON}
+
+
+def reasons():
+    return run("sinfo", "-R", "--noheader", "--format=%N %E").strip()
+
+
+def test_named_nodes_are_the_ones_probed_and_each_agent_has_all_its_nodes_cpus(lab):
+    process = lab.start("playbooks/probe.yml", ddp_probe_nodes="gpu-3,gpu-4", ddp_probe_node_count=2, **SLURM)
+    step = until("the step", lambda: re.search(r" CPUs=(\d+)", run("scontrol", "show", "step")))
+    report = lab.finish(process).passed().report
+    assert (list(report["nodes"]), step[1], report["cluster"]) == (["gpu-3", "gpu-4"], "32", "Slurm cluster lab")
+
+
+def test_inside_an_allocation_that_allocation_is_probed(lab, fault):
+    fault("slow", "gpu-2", "--mbit", "200")
+    job = run(
+        "sbatch", "--parsable", "--nodes=3", "--nodelist=gpu-[1-3]", "--output=/dev/null", "--wrap=sleep 300"
+    ).strip()
+    inside = {"env": {"SLURM_JOB_ID": job}, **SLURM}
+    try:
+        until("the job to run", lambda: run("squeue", "--noheader", "--states=RUNNING"))
+        play = lab.probe(**inside).failed()
+        assert (list(play.report["nodes"]), list(play.unhealthy)) == (["gpu-1", "gpu-2", "gpu-3"], ["gpu-2"])
+        assert lab.probe(ddp_probe_nodes="gpu-1,gpu-3", **inside).passed().report["verdict"] == "pass"
+        lab.probe(ddp_probe_nodes="gpu-3,gpu-4", **inside).failed("has gpu-3 but not gpu-4")
+        assert queue() == [job]
+    finally:
+        run("scancel", job)
+    until("the job to end", lambda: not queue())
+
+
+def hang(lab, **variables):
+    process = lab.start(
+        "playbooks/probe.yml", ddp_probe_quarantine=True, ddp_probe_nodes="gpu-1,gpu-2,gpu-3", **SLURM, **variables
+    )
+    until(
+        "the probe's job",
+        lambda: "gpu-1" in run("squeue", "--noheader", "--states=RUNNING", "--format=%N").replace("[", ""),
+    )
+    return process
+
+
+def test_a_node_that_we_drained_is_tested_again_with_no_users_job_and_released(lab, fault):
+    run("scontrol", "update", "NodeName=gpu-1", "State=DRAIN", "Reason=gpuready: node-unreachable")
+    run("scontrol", "update", "NodeName=gpu-5", "State=DRAIN", "Reason=new fans")
+    job = run("sbatch", "--parsable", "--nodelist=gpu-1", "--output=/dev/null", "--wrap=sleep 300").strip()
+
+    def users_job():
+        return run("squeue", "--noheader", f"--jobs={job}", "--format=%T").strip()
+
+    fault("cut", "gpu-1")
+    play = lab.probe(ddp_probe_quarantine=True, ddp_probe_step_timeout=3, **SLURM).failed("gpu-1: still held")
+    assert (play.unhealthy, users_job()) == ({"gpu-1": "faulty", "gpu-5": "untested"}, "PENDING")
+    assert "gpu-1 gpuready: node-unreachable" in reasons()
+
+    with hang(lab) as process:
+        workers = [
+            pid for path in Path(f"/proc/{process.pid}/task").glob("*/children") for pid in path.read_text().split()
+        ]
+        for pid in (*workers, process.pid):
+            os.kill(int(pid), signal.SIGKILL)
+    until("the probe's jobs to end", lambda: queue() == [job])
+    time.sleep(2)
+    assert users_job() == "PENDING"
+
+    fault("clear")
+    play = lab.probe(ddp_probe_quarantine=True, **SLURM).passed()
+    assert (play.report["released"], reasons()) == (["gpu-1"], "gpu-5 new fans")
+    until("the user's job to run", lambda: users_job() == "RUNNING")
+    run("scancel", job)
+    run("scontrol", "update", "NodeName=gpu-5", "State=UNDRAIN")
+    until("the job to end", lambda: not queue())
+
+
+def test_ctrl_c_stops_a_probe_on_a_login_node(lab, fault):
+    fault("cut", "gpu-1")
+    with hang(lab, gpuready_hosts="login") as process:
+        process.send_signal(signal.SIGINT)
+    until("the allocation to be released", lambda: not queue(), seconds=30)
+    assert reasons() == ""
+
+
+def test_the_ssh_launcher_keeps_to_the_limit_and_to_ansibles_ssh_settings(lab, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(f'#!/bin/sh\necho "$@" | head -n 1 >> {tmp_path}/calls\nexec ssh "$@"\n')
+    ssh.chmod(0o755)
+    env = {"ANSIBLE_SSH_EXECUTABLE": str(ssh), "ANSIBLE_SSH_ARGS": "-o ServerAliveInterval=77"}
+    play = lab.probe("--limit", "localhost,gpu-2,gpu-3", env=env, ddp_probe_launcher="ssh", **PYTHON).passed()
+    assert list(play.report["nodes"]) == ["gpu-2", "gpu-3"]
+    assert (tmp_path / "calls").read_text().count("ServerAliveInterval=77") == 2
+
+
 class Sweep:
     def __init__(self, lab, folder):
         self.lab, self.folder = lab, folder
@@ -111,6 +208,8 @@ def test_each_outcome_is_recorded_and_failures_are_retried_on_request(sweep):
     assert (fine["exit_code"], len(fine["nodes"]), fine["versions"]["slurm"][:5]) == (0, 2, "22.05")
     assert {"rank-0.out", "rank-1.err"} <= {path.name for path in Path(fine["logs"]).iterdir()}
     assert sweep.play(**options).failed().changed == 0
+    sweep.play(**options, retry_failed=True, sbatch_args=["--no-such-option"]).failed("sbatch failed")
+    assert sweep.play(**options).failed("no such solver").changed == 0
     (sweep.folder / "mended").touch()
     sweep.play(**{**options, "matrix": {"what": "crash, fine"}}, retry_failed=True).passed()
     assert [what for what in sweep.starts if what in ("hang", "fine")] == ["hang", "fine"]
@@ -188,3 +287,35 @@ def test_the_example_is_checked_then_run_and_skips_sizes_past_an_out_of_memory(s
 def test_a_module_that_does_not_load_fails_the_sweep(sweep):
     sweep.play(matrix={"what": ["x"]}, modules="cuda/12").failed("1 cases to go", "module")
     assert sweep.starts == []
+
+
+def test_an_edited_sweep_is_submitted_and_its_outdated_jobs_are_named_and_replaced(sweep):
+    sweep.play(matrix={"what": ["gate"]}, time_limit="300", wait=False).passed()
+    (too_long,) = queue()
+    assert (
+        f"Job {too_long} of this sweep is outdated" in sweep.play(matrix={"what": ["gate"]}, wait=False).passed().text
+    )
+    until("the first case", lambda: sweep.starts == ["gate"])
+    (running,) = queue()
+    assert sweep.play(matrix={"what": ["gate", "new"]}, wait=False).passed().changed == 1
+    assert sweep.play(matrix={"what": ["gate", "new"]}, wait=False).passed().changed == 0
+    assert (len(queue()), running in queue()) == (2, True)
+    play = sweep.play(matrix={"what": ["new", "newer"]}).passed()
+    assert f"Job {running} of this sweep is outdated" in play.text
+    assert (sorted(sweep.starts), queue()) == (["gate", "new", "newer"], [])
+
+
+def test_only_its_owner_can_read_a_sweeps_variables(sweep):
+    options = {"matrix": {"what": ["x"]}, "env": {"HF_TOKEN": "s3cret"}, "gpuready_hosts": "login"}
+    assert "s3cret" not in sweep.play("-vvv", **options).passed().output
+    holding = [path for path in sweep.folder.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+    assert [path.stat().st_mode & 0o777 for path in holding] == [0o600, 0o600]
+
+
+def test_a_disk_that_fills_is_named(sweep):
+    disk = sweep.folder / "disk"
+    disk.mkdir()
+    # The lab's processes have mounts of their own.
+    run("srun", "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    filling = ["sh", "-c", f"cat /dev/zero > {disk}/filler"]
+    sweep.play(dir=str(disk), command=filling, gpuready_hosts="login").failed("No space left on device")

@@ -3,10 +3,13 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 
-from lab.layout import ROOT
+import pytest
+
+from lab.layout import OLD_TORCH, ROOT
 
 LOCAL = {"ddp_probe_launcher": "local", "ddp_probe_backend": "gloo"}
 # Real torch, except that one element of each large sum is wrong where CORRUPT is set.
@@ -74,6 +77,62 @@ def test_a_run_that_fails_early_leaves_no_old_pass(ansible):
     (ansible.reports / "ddp_probe.json").write_text('{"verdict": "pass"}')
     ansible.play("site.yml", gpuready_kubeconfig="/nowhere").failed("/nowhere")
     assert [path.name for path in ansible.reports.iterdir()] == ["ddp_probe.json.previous"]
+
+
+@pytest.mark.parametrize(
+    ("playbook", "arguments", "message"),
+    [
+        ("playbooks/probe.yml", ["--limit", "gpu-1"], "--limit gpu-1 leaves out localhost"),
+        ("playbooks/probe.yml", ["-e", "gpuready_hosts=logn"], "Did you mean login?"),
+        ("playbooks/probe.yml", ["-e", "gpuready_hosts=all"], "write the same reports"),
+        ("playbooks/probe.yml", ["--skip-tags", "ddp_probe"], "nothing to do"),
+        ("site.yml", ["--tags", "probe"], "Did you mean ddp_probe?"),
+        ("site.yml", ["--tags", "nfd,ddp_prob"], "Did you mean ddp_probe?"),
+        ("playbooks/uninstall.yml", ["--tags", "nfd"], "nothing to do"),
+        ("playbooks/diagnose.yml", ["-e", "diagnose_file=x"], "Did you mean diagnose_files?"),
+    ],
+)
+def test_a_run_that_would_do_nothing_or_do_it_twice_fails(ansible, playbook, arguments, message):
+    assert "Round" not in ansible.play(playbook, "-i", "gpu-1,login", *arguments, **LOCAL).failed(message).text
+
+
+def test_an_unknown_variable_is_named_and_a_users_own_result_is_not(ansible):
+    own = {"ddp_probe_duraton_hours": 1, "ddp_probe_result": {"verdict": "pass"}, **LOCAL}
+    role = [{"ping": {}, "register": "ddp_probe_ping"}, {"include_role": {"name": "gpuready.cluster.ddp_probe"}}]
+    for play in (ansible.probe("--check", **own), ansible.tasks(role, "--check", **own)):
+        assert re.findall(r"(\w+) is not a variable", play.passed().text) == ["ddp_probe_duraton_hours"]
+
+
+def test_the_last_report_serves_as_the_baseline(ansible):
+    ansible.reports.mkdir()
+    stored = json.loads((ROOT / "tests/unit/stored/ddp_probe.v1.json").read_text())
+    stored["groups"] = [{"nodes": ["a", "b"], "peak_busbw": 1000}]
+    (ansible.reports / "ddp_probe.json").write_text(json.dumps(stored))
+    play = ansible.probe(
+        ddp_probe_nodes="a,b", ddp_probe_baseline_file=str(ansible.reports / "ddp_probe.json"), **LOCAL
+    )
+    assert [cause for __, __, cause in play.failed().found] == ["below-floor"]
+
+
+def test_a_file_is_found_in_files_beside_the_users_own_playbook(ansible, tmp_path):
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/config.json").write_text('{"GPUConfig": {"Fields": ["GPU_HELTH"]}}')
+    (tmp_path / "mine.yml").write_text("- import_playbook: gpuready.cluster.site")
+    ansible.play(tmp_path / "mine.yml", amd_gpu_exporter_config_file="config.json").failed("Did you mean GPU_HEALTH?")
+
+
+def test_torch_2_5_runs_the_probe_and_a_secret_reaches_it_off_the_command_line(ansible, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nenv > {tmp_path}/env\nexec {OLD_TORCH}/python "$@"\n')
+    python.chmod(0o755)
+    env = {"NCCL_API_TOKEN": "s3cret", "NCCL_PLAIN": "plain"}
+    report = (
+        ansible.probe(ddp_probe_nodes="a,b,c", ddp_probe_python=str(python), ddp_probe_env=env, **LOCAL).passed().report
+    )
+    facts = report["node_facts"]["a"]
+    assert (report["verdict"], facts["torch"][:4], facts["python"][:4]) == ("pass", "2.5.", "3.9.")
+    assert facts["settings"] == {"NCCL_API_TOKEN": "********", "NCCL_HOSTID": "a", "NCCL_PLAIN": "plain"}
+    assert [word in (tmp_path / "env").read_text() for word in ("plain", "s3cret")] == [True, False]
 
 
 def test_a_full_report_disk_is_named_before_the_probe_starts(ansible):
