@@ -3,7 +3,7 @@ BIN := .venv/bin
 LAB := tests/lab/lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo lint test benchmark specs sanity
+.PHONY: setup demo lint unit test benchmark specs sanity
 
 .venv/installed: requirements.txt tests/requirements.txt
 	$(PYTHON) -m venv .venv
@@ -21,6 +21,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/ansible-lint --offline
+
+unit: .venv/installed
+	$(BIN)/pytest tests/unit
 
 test: setup lint
 	$(BIN)/pytest
