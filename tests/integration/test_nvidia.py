@@ -169,6 +169,18 @@ def test_settings_that_are_removed_by_name_are_taken_out_of_the_cluster(lab):
     assert lab.names("network-attachment-definitions") == []
 
 
+def test_a_support_bundle_holds_the_policy_and_no_token_or_password(lab):
+    proxy = {"gpuready_http_proxy": "http://bob:s3cret@127.0.0.1:9", "gpuready_image_registry": MIRROR}
+    play = lab.converge("-vvv", gpuready_in_process=False, **proxy).passed()
+    assert "s3cret" in json.dumps(lab.get("clusterpolicy", "cluster-policy"))
+    assert "s3cret" not in play.output
+    lab.play("playbooks/support.yml").passed()
+    files = [path for path in lab.reports.glob("support-*/**/*") if path.is_file()]
+    assert any(path.name == "cluster-policy.yaml" and "********@127.0.0.1" in path.read_text() for path in files)
+    assert not any(b"s3cret" in path.read_bytes() for path in files)
+    assert not any(lab.api.headers["Authorization"].split()[1].encode() in path.read_bytes() for path in files)
+
+
 def test_a_node_that_is_down_is_listed_and_not_awaited(lab):
     labels = {**lab.get("node", "gpu-1")["metadata"]["labels"], "kubernetes.io/hostname": "down", "lab/bulk": "true"}
     lab.api.request("POST", "/api/v1/nodes", {"metadata": {"name": "down", "labels": labels}})
@@ -180,18 +192,6 @@ def test_a_node_that_is_down_is_listed_and_not_awaited(lab):
     finally:
         lab.kubectl("delete", "node", "down")
         lab.kubectl("delete", "pods", "-A", "--field-selector=spec.nodeName=down", "--force", "--wait=false")
-
-
-def test_a_support_bundle_holds_the_policy_and_no_token_or_password(lab):
-    proxy = {"gpuready_http_proxy": "http://bob:s3cret@127.0.0.1:9", "gpuready_image_registry": MIRROR}
-    play = lab.converge("-vvv", gpuready_in_process=False, **proxy).passed()
-    assert "s3cret" in json.dumps(lab.get("clusterpolicy", "cluster-policy"))
-    assert "s3cret" not in play.output
-    lab.play("playbooks/support.yml").passed()
-    files = [path for path in lab.reports.glob("support-*/**/*") if path.is_file()]
-    assert any(path.name == "cluster-policy.yaml" and "********@127.0.0.1" in path.read_text() for path in files)
-    assert not any(b"s3cret" in path.read_bytes() for path in files)
-    assert not any(lab.api.headers["Authorization"].split()[1].encode() in path.read_bytes() for path in files)
 
 
 def test_uninstall_refuses_under_gpu_pods_then_removes_only_ours(lab):

@@ -82,7 +82,7 @@ def reasons():
 
 def test_named_nodes_are_the_ones_probed_and_each_agent_has_all_its_nodes_cpus(lab):
     process = lab.start("playbooks/probe.yml", ddp_probe_nodes="gpu-3,gpu-4", ddp_probe_node_count=2, **SLURM)
-    step = until("the step", lambda: re.search(r" CPUs=(\d+)", run("scontrol", "show", "step")))
+    step = until("the step", lambda: re.search(r" CPUs=([1-9]\d*)", run("scontrol", "show", "step")))
     report = lab.finish(process).passed().report
     assert (list(report["nodes"]), step[1], report["cluster"]) == (["gpu-3", "gpu-4"], "32", "Slurm cluster lab")
 
@@ -306,7 +306,8 @@ def test_an_edited_sweep_is_submitted_and_its_outdated_jobs_are_named_and_replac
 
 
 def test_only_its_owner_can_read_a_sweeps_variables(sweep):
-    options = {"matrix": {"what": ["x"]}, "env": {"HF_TOKEN": "s3cret"}, "gpuready_hosts": "login"}
+    options = {"matrix": {"what": ["x"]}, "gpuready_hosts": "login"}
+    sweep.variables["slurm_sweep_env"] = {"HF_TOKEN": "s3cret"}
     assert "s3cret" not in sweep.play("-vvv", **options).passed().output
     holding = [path for path in sweep.folder.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
     assert [path.stat().st_mode & 0o777 for path in holding] == [0o600, 0o600]
