@@ -3,6 +3,7 @@ from __future__ import annotations
 from ..module_utils._base.task import Error, Params, Result
 from ..module_utils._base.text import did_you_mean, listing, words
 from ..module_utils._inventory.cards import parse_vendors
+from ..module_utils._site.components import COMPONENTS
 from ..modules import preflight
 from ..plugin_utils import _names, _roles
 from ..plugin_utils._arguments import role_options, validate
@@ -20,6 +21,9 @@ class ActionModule(Runner):
     def perform(self, args: Params) -> Result:
         # A bad ddp_probe_launcher is also a bad `acts_on`, and the role has the clearer message for it.
         params, __ = validate(preflight, {name: value for name, value in args.items() if name != "acts_on"})
+        if params["components"]:
+            names = [component.role for component in COMPONENTS]
+            params.update(roles=[*names, *params["roles"]], playbook_tags=[*names, *(params["playbook_tags"] or ())])
         for role in params["roles"]:
             if role not in _roles.MODULES:
                 raise Error(f"There is no role {role}.{did_you_mean(role, _roles.MODULES)}")

@@ -46,6 +46,14 @@ ready:
   description: Whether the GPUs are usable already, and no role is about to change that.
   returned: success
   type: bool
+done:
+  description: Whether they are, and no role has anything to do.
+  returned: success
+  type: bool
+will_change:
+  description: Whether a role would change something.
+  returned: success
+  type: bool
 scans:
   description: What NFD found in the nodes, which spares M(gpuready.cluster.ddp_probe) reading that again.
   returned: success

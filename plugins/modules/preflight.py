@@ -19,6 +19,10 @@ options:
     type: list
     elements: str
     default: []
+  components:
+    description: Add every role that brings a cluster up to O(roles) and to O(playbook_tags).
+    type: bool
+    default: false
   acts_on:
     description: What to name. The default is nothing.
     type: str
@@ -68,6 +72,7 @@ from ..module_utils._slurm import commands
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
     "roles": {"type": "list", "elements": "str", "default": []},
+    "components": {"type": "bool", "default": False},
     "acts_on": {"type": "str", "choices": ["kubernetes", "slurm", "ssh", "local"]},
     "strict": {"type": "bool", "default": False},
     "playbook_tags": {"type": "list", "elements": "str"},

@@ -184,7 +184,6 @@ succeeded:
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._slurm.placement import SLURM_SPEC
-from ..module_utils._sweep.campaign import Campaign
 from ..module_utils._sweep.settings import parse
 
 ARGUMENT_SPEC = {
@@ -224,6 +223,9 @@ ARGUMENT_SPEC = {
 
 
 def run(params: Params, task: Task) -> Result:
+    # Every playbook loads this module for its options, and Ansible compiles each import anew.
+    from ..module_utils._sweep.campaign import Campaign
+
     return Campaign(parse(params), task).look()
 
 

@@ -20,6 +20,9 @@ class Plan(NamedTuple):
     idle: list[str]
     # Whether the GPUs are usable already, and no role is about to change that.
     ready: bool
+    # Whether they are, and no role has anything to do.
+    done: bool
+    will_change: bool
 
 
 def make(
@@ -61,7 +64,8 @@ def make(
     ready = not (changing or task.check or any(check_for(vendors or VENDORS)(cluster.watcher)))
     if ready:
         list_not_ready(task, cluster.nodes)
-    return Plan(idle, ready)
+    will_change = any(rehearsal.changes for rehearsal in rehearsals.values())
+    return Plan(idle, ready, done=ready and not busy, will_change=will_change)
 
 
 def _refuse_broken_metrics(rehearsals: Mapping[str, Rehearsal]) -> None:
