@@ -52,6 +52,11 @@ controller_templates:
           type: text
           default: ""
           required: false
+        - question_name: Burn the nodes in for this long, such as 8h
+          variable: ddp_probe_duration
+          type: text
+          default: ""
+          required: false
         - question_name: Acceptance rules in JMESPath, one on each line
           variable: ddp_probe_rules
           type: textarea

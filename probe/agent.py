@@ -15,17 +15,21 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 
 import wire
-from children import RankWork, RunningJob
-from contracts import Message
+from children import Child, RankWork, RunningJob
+from contracts import Job, Message
 
 _REAP_SECONDS = 10
 
 
 class Agent:
-    def __init__(self, name: str, work: RankWork, patience: float) -> None:
-        self._name, self._work = name, work
+    def __init__(self, name: str, work: RankWork, prepare: Callable[[], None], patience: float) -> None:
+        self._name, self._work, self._prepare = name, work, prepare
+        # Children that make DDP's slow import while the GPUs burn. The agent cannot make it for them: with some builds
+        # of torch it opens the driver, and a child that is forked after that cannot use a GPU.
+        self._spares: list[Child] = []
         self._deadline = time.monotonic() + patience
         self._decoder = wire.Decoder()
         self._jobs: dict[int, RunningJob] = {}
@@ -61,17 +65,33 @@ class Agent:
             self._say({"op": "pong"})
         elif message["op"] == "listen":
             # A rank that reaches a store before it listens backs off for half a second, so the sockets come first.
-            self._listeners = [_listener() for __ in range(message["count"])]
+            self._open_listeners(message["count"])
             self._say({"op": "ports", "ports": [listener.getsockname()[1] for listener in self._listeners]})
         elif message["op"] == "run":
-            self._jobs[message["number"]] = RunningJob(self._work, message["job"], self._listeners)
+            self._jobs[message["number"]] = self._start(message["job"])
         elif message["op"] == "hurry" and message["number"] in self._jobs:
             self._jobs[message["number"]].hurry()
         elif message["op"] == "clear":
             self.clear()
 
-    def clear(self) -> None:
+    def _open_listeners(self, count: int) -> None:
+        self._listeners += [_listener() for __ in range(count - len(self._listeners))]
+
+    def _start(self, job: Job) -> RunningJob:
+        ddp = job["meeting"] and job["meeting"]["exercise"]["ddp"]
+        children = [
+            self._spares.pop() if ddp and self._spares else Child(self._work, self._listeners) for __ in job["ranks"]
+        ]
+        running = RunningJob(job, children)
+        self._open_listeners(job["spares"])
+        while len(self._spares) < job["spares"]:
+            self._spares.append(Child(self._work, self._listeners, self._prepare))
+        return running
+
+    def clear(self, spares_too: bool = False) -> None:
         children = [child for job in self._jobs.values() for child in job.children]
+        if spares_too:
+            children += self._spares
         self._jobs.clear()
         for child in children:
             child.kill()
@@ -102,12 +122,13 @@ def main(name: str, patience: str) -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     import rank
+    import training
 
-    agent = Agent(name, rank.work, float(patience))
+    agent = Agent(name, rank.work, training.prepare, float(patience))
     try:
         agent.serve()
     finally:
-        agent.clear()
+        agent.clear(spares_too=True)
     os._exit(0)  # Unloading torch takes a second.
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
 import os
@@ -34,19 +35,39 @@ def unbuffer_c_output() -> None:
 
 
 class Child:
-    def __init__(self, work: RankWork, job: Job, gpu: int, rank: int, listener: socket.socket | None) -> None:
-        self._gpu = gpu
+    """It is forked at once, runs `prepare`, and then waits to be started."""
+
+    def __init__(
+        self, work: RankWork, listeners: list[socket.socket], prepare: Callable[[], None] | None = None
+    ) -> None:
+        self._gpu = 0
         self.state: Progress = {"stage": "start", "status": "running"}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._unread = b""
         self._pipe, writer = os.pipe()
+        orders, self._orders = os.pipe()
+
+        def obey(report: Report) -> Progress:
+            if prepare:
+                prepare()
+            with open(orders) as pipe:
+                job, gpu, rank = json.loads(pipe.readline())
+            return work(job, gpu, rank, listeners[gpu].detach() if rank == 0 and job["meeting"] else None, report)
+
         self._pid = os.fork()
         if not self._pid:
             try:
-                self._run(writer, lambda report: work(job, gpu, rank, listener.detach() if listener else None, report))
+                self._run(writer, obey)
             finally:
                 os._exit(0)
         os.close(writer)
+        os.close(orders)
+
+    def start(self, job: Job, gpu: int, rank: int) -> None:
+        self._gpu = gpu
+        # If it has ended, reading says how.
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._orders, json.dumps([job, gpu, rank]).encode() + b"\n")
 
     def _run(self, writer: int, work: Callable[[Report], Progress]) -> None:
         def report(update: Progress) -> None:
@@ -102,15 +123,15 @@ class Child:
         while not os.waitpid(self._pid, os.WNOHANG)[0] and time.monotonic() < deadline:
             time.sleep(0.002)
         os.close(self._pipe)
+        os.close(self._orders)
         self._log.close()
 
 
 class RunningJob:
-    def __init__(self, work: RankWork, job: Job, listeners: list[socket.socket]) -> None:
-        self.children = [
-            Child(work, job, gpu, rank, listeners[gpu] if rank == 0 and job["meeting"] else None)
-            for gpu, rank in job["ranks"]
-        ]
+    def __init__(self, job: Job, children: list[Child]) -> None:
+        self.children = children
+        for child, (gpu, rank) in zip(children, job["ranks"]):
+            child.start(job, gpu, rank)
         self.reported = False
         self._timeout, self._heard, self._cut_off = job["timeout"], time.monotonic(), float("inf")
 

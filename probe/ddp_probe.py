@@ -63,14 +63,14 @@ def main() -> int:
     meeting = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
     say(f"host {socket.gethostname()}, torch {torch.__version__}, backend {backend}, meeting at {meeting}")
     device = choose_device(backend)
-    compute = figures.examine(device)
+    compute = figures.examine(device, None)
     dist.init_process_group(backend, timeout=timedelta(seconds=options.timeout_sec))
     first, world = dist.get_rank() == 0, dist.get_world_size()
     say(f"joined {world} ranks on {device}")
 
     free = -slowest(-compute["free_memory"], device) if "free_memory" in compute else None
     job: Exercise = {
-        "collectives": list(dict.fromkeys(["all_reduce", *options.collective])),
+        "collectives": list(dict.fromkeys(["all_reduce", *options.collective])) if world > 1 else [],
         "sizes": sweep_sizes(backend, options.max_bytes, free),
         "timing": METHODS[backend].timing(options.timeout_sec),
         "largest_only": False,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+import devices
 import figures
 import machine
 import torch
@@ -22,21 +23,32 @@ def work(job: Job, gpu: int, rank: int, listener: int | None, report: Callable[[
 
     if job["work"] == "inspect":
         return {"facts": inspect(job["backend"])}
+    if job["work"] == "cards":
+        return {"cards": machine.cards()}
     device = open_device(job["backend"], gpu)
     if not job["meeting"]:
         enter("compute")
-        return figures.examine(device)
+        return figures.examine(device, job["load"])
     _join(job["backend"], job["meeting"], rank, listener, enter)
     return exercise(job["meeting"]["exercise"], device, enter, report)
 
 
 def inspect(backend: Backend) -> Facts:
     toolkit = f"ROCm {torch.version.hip}" if torch.version.hip else torch.version.cuda and f"CUDA {torch.version.cuda}"
-    facts: Facts = {**machine.describe(), "torch": str(torch.__version__), "toolkit": toolkit, "nccl": None, "gpus": []}
+    facts: Facts = {
+        **machine.describe(),
+        "torch": str(torch.__version__),
+        "toolkit": toolkit,
+        "nccl": None,
+        "gpus": [],
+        "devices": [],
+    }
     if backend == "nccl" and toolkit and dist.is_nccl_available():
         facts["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
         if torch.cuda.is_available():
-            facts["gpus"] = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+            properties = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+            facts["gpus"] = [own.name for own in properties]
+            facts["devices"] = devices.describe(properties, facts["cards"])
     return facts
 
 

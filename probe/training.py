@@ -29,7 +29,7 @@ class Product:
             torch.mm(*self._factors, out=self._result)
 
         timed(repeat, 5, self._device)
-        count = max(1, int(0.2 / timed(repeat, 5, self._device)))
+        count = max(1, int(0.05 / timed(repeat, 5, self._device)))
         seconds = statistics.median(timed(repeat, count, self._device) for __ in range(5))
         return 2 * self._side**3 / seconds / 1e12
 
@@ -39,11 +39,15 @@ class Product:
         return int((self._result.cpu().double() @ weights != self._left @ (self._right @ weights)).sum())
 
 
+def prepare() -> None:
+    """DistributedDataParallel imports this, which takes seconds."""
+    importlib.import_module("torch._dynamo")
+
+
 def ddp_step(device: torch.device, enter: Enter) -> int:
     """One optimiser step. Return how many weights are not what the mean of all ranks' gradients gives."""
-    # DistributedDataParallel imports this, which takes seconds that are no sign of a hang.
     enter("import")
-    importlib.import_module("torch._dynamo")
+    prepare()
     slowest(0, device)
     enter("ddp")
     rank, world = dist.get_rank(), dist.get_world_size()

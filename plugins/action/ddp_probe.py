@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ..module_utils._base.lifetime import Stop
 from ..module_utils._base.task import Error, Params, Result
 from ..module_utils._probe.settings import parse
 from ..modules import ddp_probe
@@ -33,13 +34,17 @@ class ActionModule(Runner):
         if "report" not in result:
             return result
         report = result.pop("report")
+        if report.get("burn_in", {}).get("interrupted"):
+            # Ansible is ending, and may take no more output.
+            files.write(report)
+            raise Stop
         self.say(text.table(report))
         message = text.verdict(report)
         try:
             files.write(report)
         except Error as error:
             raise Error(f"{error}\n{message}", changed=result.get("changed", False)) from None
-        self.say(f"  Reports: {files.folder}/ddp_probe.{{json,html,xml}}")
+        self.say(f"  Reports: {files.folder}/ddp_probe.{{json,html,xml}} and ddp_probe_gpus.csv")
         for warning in text.warnings(report):
             self.warn(warning)
         facts = {"ddp_probe": facts_of(report, files.folder)}

@@ -93,6 +93,17 @@ options:
     description: Test every pair of nodes, in N-1 rounds (N where N is odd).
     type: bool
     default: false
+  duration:
+    description:
+      - Burn the nodes in for this long after they have passed, such as V(8h) or V(90m). The limit is 14 days.
+      - A node that fails is dropped, and the rest go on.
+    type: str
+  floors:
+    description:
+      - For words of a card's name, the least that each figure may be. These replace the floors in docs/gpus.md.
+      - The figures are C(tflops), C(burn_tflops), C(memory_gbs), C(upload_gbs) and C(download_gbs). V(0) is no floor.
+    type: dict
+    default: {}
   collectives:
     description: Further collectives to sweep, of V(all_gather), V(reduce_scatter), V(broadcast) and V(all_to_all).
     type: list
@@ -229,6 +240,8 @@ ARGUMENT_SPEC = {
     "step_timeout": {"type": "float", "default": 120},
     "start_timeout": {"type": "int", "default": 1800},
     "all_pairs": {"type": "bool", "default": False},
+    "duration": {"type": "str"},
+    "floors": {"type": "dict", "default": {}},
     "collectives": {"type": "list", "elements": "str", "default": []},
     "max_bytes": {"type": "str"},
     "cpu_ranks": {"type": "int", "default": 1},

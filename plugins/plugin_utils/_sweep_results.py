@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import csv
-import io
 import json
-import re
 import statistics
 from pathlib import Path
-from typing import Any
 
 from ..module_utils._base.files import write_atomically
 from ..module_utils._base.pools import label_value
 from ..module_utils._base.query import Query
 from ..module_utils._base.task import Error, Result
-from ..module_utils._base.text import printable
 from ..module_utils._sweep.cases import LAYOUT
 from ..module_utils._sweep.document import CaseEntry, Sweep
 from ..module_utils._sweep.records import DECODER
 from ..module_utils._sweep.settings import Settings
 from ._files import MOST_CHARACTERS, writing_to
 from ._pages import Chart, chart, render
+from ._spreadsheet import as_csv
 
 _MOST_LINES = 6
 _COLUMNS = ("state", "exit_code", "seconds", "job_id", "nodes", "gpu_models", "error", "logs")
@@ -94,27 +90,13 @@ def _axis_chart(cases: list[CaseEntry], axis: str, metric: str | None) -> Chart 
     return chart({name: list(line.items()) for name, line in lines.items()}, steps, str, log_if_wide=True)
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    if value is None or (isinstance(value, (int, float)) and not isinstance(value, bool)):
-        return value
-    text = printable(" ".join(map(str, value)) if isinstance(value, list) else label_value(value))
-    return f"'{text}" if re.match(r"\s*[=+\-@]|\t", text) and not re.fullmatch(r"-?[\d.]+", text) else text
-
-
 def table(sweep: Sweep) -> str:
-    cases, output = sweep["cases"], io.StringIO()
+    cases, ours = sweep["cases"], ("efficiency", *_COLUMNS)
     own = [*cases[0]["params"], *cases[0]["metrics"]]
-    writer = csv.writer(output, lineterminator="\n")
     # An axis may be named as one of our columns is.
-    writer.writerow(
-        map(_cell, [*own, *(f"case_{name}" if name in own else name for name in ("efficiency", *_COLUMNS))])
-    )
-    for case in cases:
-        writer.writerow(
-            map(_cell, [*case["params"].values(), *case["metrics"].values(), *map(case.get, ("efficiency", *_COLUMNS))])
-        )
-    return output.getvalue()
+    header = [*own, *(f"case_{name}" if name in own else name for name in ours)]
+    rows = ([*case["params"].values(), *case["metrics"].values(), *map(case.get, ours)] for case in cases)
+    return as_csv([header, *rows])
 
 
 def write(sweep: Sweep, folder: Path, metric: str | None) -> None:

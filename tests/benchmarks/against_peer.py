@@ -1,5 +1,6 @@
 """Our playbooks beside kubernetes.core playbooks that do the same, in the lab."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -69,14 +70,15 @@ def reconverge(turns):
 
 def probe(turns):
     with lab_with_peer() as lab:
-        rounds = [{"groups": [node_names(4)], "elements": 1, "repeats": 1}]
-        side_by_side(
-            "Probe of 4 nodes",
-            turns,
-            lambda: lab.probe().passed(),
-            lambda: peer_play(lab, "probe.yml", image=TORCH_IMAGE, rounds=rounds),
-            lambda: _quiet(lab),
-        )
+        for title, ddp in (("Probe of 4 nodes", 0), ("The same, where the peer does a DDP step too", 1)):
+            rounds = [{"groups": [node_names(4)], "elements": 1, "repeats": 1, "ddp": ddp}]
+            side_by_side(
+                title,
+                turns,
+                lambda: lab.probe().passed(),
+                functools.partial(peer_play, lab, "probe.yml", image=TORCH_IMAGE, rounds=rounds),
+                lambda: _quiet(lab),
+            )
 
 
 def culprit(turns):
@@ -89,7 +91,7 @@ def culprit(turns):
             play = lab.probe().failed()
             assert play.unhealthy == {"gpu-6": "faulty"}, play.output
             pairs = iter(play.report["pairs"])
-            *between, last = play.report["rounds"][2:]
+            *between, last = play.report["rounds"][2:-1]
             groups = [[next(pairs)["nodes"] for __ in range(item["trials"])] for item in between]
             assert last["nodes"] == 7
             rounds[:] = [

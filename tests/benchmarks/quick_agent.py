@@ -10,6 +10,7 @@ FACTS = {
     **dict.fromkeys(["cpu", "driver", "toolkit", "torch", "nccl", "memlock_bytes"]),
     "gpus": [],
     "cards": [],
+    "devices": [],
     "rdma_ports": [],
     "settings": {},
     "interfaces": {},

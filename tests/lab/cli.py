@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from . import faults, hub, keeper, machines, node, programs
+from . import cards, faults, hub, keeper, machines, node, programs
 from .layout import LOAD, MAX_NODES, LabError, environment
 from .standins import controller
 
@@ -65,6 +65,9 @@ def parser():
     cut.add_argument("peer", nargs="?")
     add(kinds, faults.mtu, "drop a node's large packets").add_argument("node")
     add(kinds, faults.driver, "unload a node's GPU driver").add_argument("node")
+    gpu = add(kinds, faults.gpu, "make a node's last card call itself sick")
+    gpu.add_argument("node")
+    gpu.add_argument("kind", choices=cards.NVIDIA_FAULTS)
     add(kinds, faults.api, "kill the API server, which then starts again")
     add(kinds, faults.controllers, "stop the controller manager, until the lab is started again")
     add(kinds, faults.clear, "undo the faults of nodes")

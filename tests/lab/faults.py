@@ -45,6 +45,10 @@ def driver(node):
     machines.driver(_known(node)).unlink(missing_ok=True)
 
 
+def gpu(node, kind):
+    machines.sicken(_known(node), kind)
+
+
 def api():
     """Kill the API server. It starts again by itself."""
     (STATE / "restart-api").touch()
@@ -61,3 +65,4 @@ def clear():
         run(*enter(node), "nft", "flush", "ruleset")
         run(*enter(node), "tc", "qdisc", "replace", "dev", "eth0", "root", "noqueue")
         machines.driver(node).touch()
+        machines.sicken(node, None)

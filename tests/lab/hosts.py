@@ -5,11 +5,23 @@ import sys
 from pathlib import Path
 
 from . import machines
-from .layout import DEBIAN, HUB, STATE, node_address
+from .layout import DEBIAN, HUB, STATE, hardware, node_address
 from .shell import run, spawn
 
 FOLDER = STATE / "slurm"
 COMMANDS = ("sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
+
+
+# It gives a daemon the node's name and cards.
+_AS_NODE = """set -e
+hostname "$0"
+mkdir -p /run/hardware
+mount --bind "$1" /run/hardware
+mount --bind /run/hardware/sys/class /sys/class
+mount -t overlay -o lowerdir=/run/hardware/bin:/usr/bin overlay /usr/bin
+shift
+exec "$@"
+"""
 
 
 def start(nodes):
@@ -46,10 +58,13 @@ def start(nodes):
             f"--net=/run/netns/{node}",
             "unshare",
             "--uts",
+            "--mount",
+            "--propagation=slave",
             "sh",
             "-c",
-            'hostname "$0" && exec "$@"',
+            _AS_NODE,
             node,
+            hardware(node),
         ]
         spawn("slurmd", *inside, *unpacked, "/usr/sbin/slurmd", "-D", "-N", node)
         spawn("sshd", *inside, *sshd)

@@ -47,6 +47,8 @@ def main():
 
 def _start(nodes):
     _network(nodes)
+    for node in nodes:
+        machines.fit(node, options())
     _credentials()
     spawn("etcd", "etcd", "--data-dir", SCRATCH / "etcd", "--quota-backend-bytes", 2**32)
     spawn("api", LAB, "_api")
@@ -67,7 +69,6 @@ def _start(nodes):
     (STATE / "controllers.pid").write_text(str(controllers.pid))
     spawn("scheduler", "kube-scheduler", *common)
     for node in nodes:
-        machines.fit(node, options())
         namespaces = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, LAB, "_node", node)
     until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)

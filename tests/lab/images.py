@@ -75,7 +75,7 @@ def build():
     layer = _skeleton()
     manifest = []
     mirrored = [f"{MIRROR}/{name.partition('/')[2]}" for name in STAND_INS if "rocm" not in name]
-    paths = {"/usr/bin": [PAUSE, *STAND_INS, *mirrored], f"{sys.prefix}/bin:/usr/bin": [TORCH_IMAGE]}
+    paths = {"/usr/bin": [PAUSE, *STAND_INS, *mirrored], f"{sys.prefix}/bin:/usr/bin:/run/hardware/bin": [TORCH_IMAGE]}
     with tarfile.open(ARCHIVE, "w") as tar:
         _add(tar, "layer.tar", layer)
         for number, (path, tags) in enumerate(paths.items()):
@@ -91,13 +91,19 @@ def build():
     _write_runc_wrapper()
 
 
+def _mount(source, destination):
+    return json.dumps({"destination": destination, "source": source, "type": "bind", "options": ["rbind", "ro"]})
+
+
 def _write_runc_wrapper():
-    mounts = "".join(
-        json.dumps({"destination": path, "source": path, "type": "bind", "options": ["rbind", "ro"]}) + ","
-        for path in sorted({"/usr", sys.prefix, sys.base_prefix})
+    mounts = "".join(f"{_mount(path, path)}," for path in sorted({"/usr", sys.prefix, sys.base_prefix}))
+    cards = f"{_mount('/run/hardware', '/run/hardware')},{_mount('/run/hardware/sys/class', '/sys/class')}"
+    edits = shlex.quote(
+        f's|"mounts":\\[|&{mounts}|;'
+        f's|{{"destination":"/sys",[^}}]*}}|&,{cards}|;'
+        # This gathers every container under one cgroup, which the keeper removes.
+        f's|"cgroupsPath":"/*|"cgroupsPath":"/{CGROUP}/|'
     )
-    # The second edit gathers every container under one cgroup, which the keeper removes.
-    edits = shlex.quote(f's|"mounts":\\[|&{mounts}|; s|"cgroupsPath":"/*|"cgroupsPath":"/{CGROUP}/|')
     RUNC.write_text(
         "#!/bin/sh\n"
         f'for word; do [ "$last" = --bundle ] && sed -i {edits} "$word/config.json"; last=$word; done\n'

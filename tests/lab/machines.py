@@ -2,7 +2,8 @@
 
 import json
 
-from .layout import hardware, node_index
+from . import cards
+from .layout import LabError, hardware, node_index
 
 
 def _device(text):
@@ -28,12 +29,22 @@ CONSOLE = _device("1002:515e:0300")
 
 def fit(node, options):
     """The nodes are split evenly among the cards. Those with NVIDIA cards have InfiniBand, unless told otherwise."""
-    cards = options["cards"] or VENDORS[options["gpus"]]
-    card = CARDS[cards[(node_index(node) - 1) * len(cards) // options["nodes"]]]
+    models = options["cards"] or VENDORS[options["gpus"]]
+    card = CARDS[models[(node_index(node) - 1) * len(models) // options["nodes"]]]
     adapter = ADAPTERS.get(options["adapters"] or ("infiniband" if card["vendor"] == "10de" else "none"))
     hardware(node).mkdir(parents=True)
     (hardware(node) / "pci.json").write_text(json.dumps([CONSOLE, *filter(None, [card, adapter] * PER_NODE)]))
     driver(node).touch()
+    sicken(node, None)
+
+
+def sicken(node, kind):
+    """Give the node's last card a fault, or none."""
+    vendor = gpus(node)[0]["vendor"]
+    faults = cards.AMD_FAULTS if vendor == "1002" else cards.NVIDIA_FAULTS
+    if kind and kind not in faults:
+        raise LabError(f"the cards of {node} cannot show {kind}, only {', '.join(faults)}")
+    cards.write(node, vendor, [*[{}] * (PER_NODE - 1), faults.get(kind, {})])
 
 
 def driver(node):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from plugins.module_utils._base.causes import NETWORK, SECTIONS
 from plugins.module_utils._probe.plan.checks import CHECKS
+from plugins.module_utils._probe.plan.expected import MODELS
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 MARK = "<!-- `make specs` writes the rest. -->\n"
@@ -29,14 +30,26 @@ def _causes():
 
 def _checks():
     rows = [
-        (f"`{check.name}`", check.unit, check.source.value, check.rule.value, f"`{check.cause}`") for check in CHECKS
+        (
+            f"`{check.name}`",
+            check.unit,
+            check.source.value,
+            check.rule.value.format(allowance=check.allowance),
+            check.cause and f"`{check.cause}`",
+        )
+        for check in CHECKS
     ]
     return "\n" + _table(("Check", "Figure", "From", "Rule", "Cause"), rows)
 
 
+def _floors():
+    rows = [(model.name, f"{model.tflops:g}", f"{model.memory_gbs:g}", model.source) for model in MODELS]
+    return "\n" + _table(("Card", "`tflops` and `burn_tflops`", "`memory_gbs`", "Source"), rows)
+
+
 def pages():
     """Each page's path, and what it should hold."""
-    tables = {DOCS / "causes.md": _causes(), DOCS / "checks.md": _checks()}
+    tables = {DOCS / "causes.md": _causes(), DOCS / "checks.md": _checks(), DOCS / "gpus.md": _floors()}
     return {path: path.read_text().partition(MARK)[0] + MARK + text for path, text in tables.items()}
 
 

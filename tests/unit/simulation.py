@@ -1,5 +1,6 @@
 """Measurements for the planner from a cluster that exists only as a list of faults."""
 
+import contextlib
 import random
 from dataclasses import dataclass, field
 
@@ -12,6 +13,32 @@ SIZE = 1 << 30
 PAIR_BUSBW = 100
 IB = "n:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/0"
 SOCKET = "n:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/Socket/0"
+
+
+# What the recorded H100 does: the lowest and highest of each figure.
+H100 = {
+    "tflops": (786, 790),
+    "burn_tflops": (645, 645),
+    "memory_gbs": (3000, 3020),
+    "upload_gbs": (45, 55),
+    "download_gbs": (45, 55),
+    "tested_gib": (74, 74),
+    "wrong_products": (0, 0),
+    "wrong_blocks": (0, 0),
+}
+HEALTHY = {
+    **dict.fromkeys(["lost", "uncorrected_errors", "memory_failed", "reset_needed", "xids", "pcie_replays"], 0),
+    "pcie_width": 16,
+    "gpu_links": 18,
+    "temperature": 41,
+    "power_limit": 700,
+    "default_power_limit": 700,
+}
+
+
+def card(number=0, **state):
+    identity = {"bus": f"0000:4{number}:00.0", "serial": f"S{number}", "uuid": f"GPU-{number}", "vbios": "96"}
+    return {**identity, "driver": "580", "model": "H100", "state": {**HEALTHY, **state}, "remarks": {}}
 
 
 def name(index):
@@ -30,8 +57,18 @@ class Cluster:
     # A frozenset of two nodes to its share of the normal speed; 0 hangs.
     links: dict = field(default_factory=dict)
     corrupt: set = field(default_factory=set)
-    # (node, GPU) to what its matrix product reports.
+    # (node, GPU) to what the work on it reports, and to what its card says.
     compute: dict = field(default_factory=dict)
+    cards: dict = field(default_factory=dict)
+    # (node, a frozenset of two of its GPUs) to that path's share of the normal speed.
+    paths: dict = field(default_factory=dict)
+    model: str = "NVIDIA H100 80GB HBM3"
+    processors: int = 132
+    gib: float = 79.2
+    sharers: int = 1
+    # Whether all agents run on one machine. GPUs that work at once then divide their speed.
+    one_machine: bool = False
+    inside_log: list = field(default_factory=list)
     dead_gpus: set = field(default_factory=set)
     slow_inside: dict = field(default_factory=dict)
     facts: dict = field(default_factory=dict)
@@ -47,12 +84,21 @@ class Cluster:
         self.random, self.rounds = random.Random(self.seed), []
         self.nodes = [name(index) for index in range(self.size)]
         targets = [
-            Target(node, hardware=self.hardware.get(node, "h"), offers_rdma=self.rdma, marked=node in self.marked)
+            Target(
+                node,
+                hardware=self.hardware.get(node, "h"),
+                offers_rdma=self.rdma,
+                marked=node in self.marked,
+                sharers=self.sharers,
+            )
             for node in self.nodes
         ]
         ledger = Ledger(targets, Policy(**policy))
-        plan = rounds.probe(ledger)
-        try:
+        self.play(rounds.probe(ledger))
+        return ledger
+
+    def play(self, plan):
+        with contextlib.suppress(StopIteration):
             trials = next(plan)
             while True:
                 used = [(part.node, gpu) for trial in trials for part in trial.parts for gpu in part.gpus]
@@ -61,8 +107,6 @@ class Cluster:
                     self.before_round(trials)
                 self.rounds.append(trials)
                 trials = plan.send([self.run(trial) for trial in trials])
-        except StopIteration:
-            return ledger
 
     def pair_rounds(self):
         return sum(any(trial.kind == "speed" and len(trial.nodes) == 2 for trial in trials) for trials in self.rounds)
@@ -74,20 +118,37 @@ class Cluster:
         places = [(part.node, gpu) for part in trial.parts for gpu in part.gpus]
         if trial.kind == "inspect":
             result = {"facts": self.describe(trial.nodes[0])}
+        elif trial.kind == "cards":
+            result = {"cards": self.describe(trial.nodes[0])["cards"]}
         elif trial.kind == "compute":
-            result = {"wrong": 0, **self.compute.get(places[0], {})}
-            result["figures"] = {"tflops": result.pop("tflops", self.vary(600))}
+            result = self.examine(places[0]) if trial.load else {"wrong": 0, **self.compute.get(places[0], {})}
         else:
             result = self.collective(trial, places)
         base = {"status": "done", "stage": "timing"}
         log = [IB + "/GDRDMA"] if len(trial.nodes) > 1 else []
-        ranks = [{**base, "node": n, "gpu": gpu, "log": log and self.logs.get(n, log), **result} for n, gpu in places]
+        inside = self.inside_log if len(trial.nodes) == 1 else []
+        ranks = [
+            {**base, "node": n, "gpu": gpu, "log": self.logs.get(n, log) if log else inside, **result}
+            for n, gpu in places
+        ]
         return Outcome(trial, ranks)
 
+    def examine(self, place):
+        result = {"wrong": 0, "digest": {"value": 1, "method": "bf16"}, **self.compute.get(place, {})}
+        rivals = sum(trial.parts[0].gpus == place[1:] for trial in self.rounds[-1]) if self.one_machine else 1
+        result["figures"] = {
+            name: result.pop(name, self.vary(self.random.uniform(*H100[name])) / rivals) for name in H100
+        }
+        result["cards"] = [card(place[1], **self.cards.get(place, {}))]
+        return result
+
     def describe(self, node) -> Facts:
-        card = {"bus": "0000:01:00.0", "driver": "580", "uncorrected_errors": 0, "pcie_width": 16}
+        gpus = self.facts.get(node, {}).get("gpus", [self.model] * self.gpus)
+        cards = [card(number, **self.cards.get((node, number), {})) for number in range(len(gpus))]
+        machine, size = "" if self.one_machine else node, {"processors": self.processors, "memory": self.gib * 2**30}
         return {
-            "gpus": ["H100"] * self.gpus,
+            "gpus": gpus,
+            "devices": [{"bus": own["bus"], "identity": f"{machine}/{own['bus']}", **size} for own in cards],
             "python": "3.12",
             "kernel": "6.8",
             "cpu": "EPYC",
@@ -97,7 +158,7 @@ class Cluster:
             "toolkit": "CUDA 13",
             "torch": "2.9",
             "nccl": "2.28",
-            "cards": [card] * self.gpus,
+            "cards": cards,
             "settings": {},
             "shm_bytes": 16 << 30,
             "memlock_bytes": None,
@@ -116,6 +177,9 @@ class Cluster:
             return {"status": "running", "stage": stages[0] if stages else "init"}
         shares += [self.slow[member] for member in members if member in self.slow]
         shares += [self.slow_inside.get(trial.nodes[0], 1)] if len(nodes) == 1 else []
+        shares += [
+            share for (node, path), share in self.paths.items() if nodes == {node} and path <= set(trial.parts[0].gpus)
+        ]
         factor = max(2 * (len(places) - 1) / len(places), 1)
         seconds = SIZE * factor / 1e9 / self.vary(PAIR_BUSBW * min(shares, default=1))
         rows = [{"collective": "all_reduce", "bytes": SIZE, "seconds": [seconds] * 5}]

@@ -27,7 +27,10 @@ def test_messages_survive_short_lines_noise_and_interleaving():
 
 @pytest.mark.parametrize("greeted", [False, True])
 def test_an_agent_ends_when_heartbeats_stop_or_never_start(greeted):
-    code = f"import agent, wire; wire.SILENCE_SECONDS = 0.2; agent.Agent('a', None, {600 if greeted else 0.2}).serve()"
+    code = (
+        "import agent, wire; wire.SILENCE_SECONDS = 0.2; agent.Agent('a', None, None, "
+        f"{600 if greeted else 0.2}).serve()"
+    )
 
     with subprocess.Popen(
         [sys.executable, "-c", code], cwd=ROOT / "probe", stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -43,14 +46,8 @@ def test_sizes_reach_the_peak_and_fit_free_memory():
     assert sweep_sizes("nccl", None, 15 * GIB)[-1] == 4 * GIB
 
 
-def test_cards_and_rdma_ports_are_read_from_sys(tmp_path):
+def test_rdma_ports_are_read_from_sys(tmp_path):
     files = {
-        "dev/dri/renderD129": "",
-        "sys/class/drm/renderD128/device/vendor": "0x1002",
-        "sys/class/drm/renderD129/device/vendor": "0x1002\n",
-        "sys/class/drm/renderD129/device/current_link_width": "8\n",
-        "sys/class/drm/renderD129/device/ras/umc_err_count": "ue: 2\nce: 40\n",
-        "sys/module/amdgpu/version": "6.12.12\n",
         "sys/class/infiniband/mlx5_0/ports/1/state": "4: ACTIVE\n",
         "sys/class/infiniband/mlx5_0/ports/1/rate": "400 Gb/sec (4X NDR)\n",
         "sys/class/infiniband/mlx5_0/ports/1/link_layer": "Ethernet\n",
@@ -61,8 +58,6 @@ def test_cards_and_rdma_ports_are_read_from_sys(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    (card,) = machine.amd_cards(tmp_path)
-    assert (card["driver"], card["uncorrected_errors"], card["pcie_width"]) == ("6.12.12", 2, 8)
     assert machine.rdma_ports(tmp_path) == [
         {
             "name": "mlx5_0:1",
@@ -83,22 +78,17 @@ def test_a_port_is_usable_where_its_device_is_offered(tmp_path):
     assert [port["usable"] for port in machine.rdma_ports(tmp_path)] == [False, True]
 
 
-def test_nvidia_smi_cells_without_a_value_are_unknown():
-    (card,) = machine.nvidia_cards("00000000:1B:00.0, 580.65.06, [N/A], 16\n")
-    assert (card["uncorrected_errors"], card["pcie_width"]) == (None, 16)
-
-
 # A rank that logs through C's buffered output, as NCCL does, and then fails in one of three ways.
 FAILING = """
 import ctypes, os, select, sys, time
-from children import RunningJob
+from children import Child, RunningJob
 
 def work(*_):
     ctypes.CDLL(None).printf(b"NCCL WARN the reason\\n")
     _[-1]({"stage": "init"})
     {"raise": lambda: 1 / 0, "abort": os.abort, "hang": lambda: time.sleep(600)}[sys.argv[1]]()
 
-job = RunningJob(work, {"ranks": [(0, 0)], "meeting": None, "timeout": 60}, [])
+job = RunningJob({"ranks": [(0, 0)], "meeting": None, "timeout": 60}, [Child(work, [])])
 (child,) = job.children
 while child.running and not (sys.argv[1] == "hang" and child.state["stage"] == "init"):
     job.hear(child)
@@ -120,4 +110,4 @@ def test_a_monitoring_daemon_does_not_make_an_amd_node_busy(tmp_path):
         path = tmp_path / "sys/class/kfd/kfd/proc" / name
         path.parent.mkdir(parents=True)
         path.write_text(text)
-    assert machine.amd_processes(tmp_path) == 2
+    assert on_the_node("amd_cards").processes(tmp_path) == 2

@@ -56,7 +56,12 @@ class MemoryAgent:
     def _answer(self, message, work):
         if message["op"] != "run":
             return {"ping": {"op": "pong"}, "listen": {"op": "ports", "ports": [7000, 7001]}}.get(message["op"])
-        result = {"inspect": {"facts": Cluster(1, gpus=2).describe(self.name)}, "compute": {"figures": {"tflops": 600}}}
+        facts = Cluster(1, gpus=2).describe(self.name)
+        result = {
+            "inspect": {"facts": facts},
+            "cards": {"cards": facts["cards"]},
+            "compute": {"figures": {"tflops": 600}},
+        }
         rank = {"node": self.name, "stage": "timing", "status": "done", "log": [], **result.get(work, {"rows": [ROW]})}
         if work == self.fails_in and len(message["job"]["ranks"]) < message["job"]["meeting"]["world"]:
             rank.update(status="error", stage="init", error="Connection refused")
@@ -100,7 +105,8 @@ def test_every_rank_of_the_last_round_gets_its_number_and_meets_at_rank_0():
     launcher = MemoryLauncher(*map(MemoryAgent, "abc"))
     report = launcher.probe()
     assert (report["verdict"], report["node_facts"]["a"]["tflops"], launcher.stopped) == ("pass", [600, 600], [True])
-    last = [[message["job"] for message in agent.heard if message["op"] == "run"][-1] for agent in launcher.agents]
+    jobs = [message["job"] for agent in launcher.agents for message in agent.heard if message["op"] == "run"]
+    last = [job for job in jobs if job["work"] == "full"]
     assert [job["ranks"] for job in last] == [[[0, 0], [1, 1]], [[0, 2], [1, 3]], [[0, 4], [1, 5]]]
     assert {(job["meeting"]["address"], job["meeting"]["port"], job["meeting"]["world"]) for job in last} == {
         ("a.example", 7000, 6)

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import pytest
-from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, found, unhealthy
+from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, card, found, unhealthy
 
 from plugins.module_utils._probe.plan.history import Baseline
 
@@ -12,10 +12,6 @@ EVERY = [f"n{index}" for index in range(8)]
 
 def link(*ends):
     return frozenset(ends)
-
-
-def card(**changes):
-    return {"bus": "0000:41:00.0", "driver": "580", "uncorrected_errors": 0, "pcie_width": 16, **changes}
 
 
 def port(active=True):
@@ -38,7 +34,7 @@ def port(active=True):
         ({"dead_gpus": {("n3", 2)}}, "gpu", "collective-failed"),
         ({"slow_inside": {"n3": 0.5}}, "node", "slow-interconnect"),
         ({"facts": {"n3": {"gpus": []}}}, "node", "no-gpu-visible"),
-        ({"facts": {"n3": {"cards": [card(uncorrected_errors=2)]}}}, "gpu", "ecc-errors"),
+        ({"cards": {("n3", 2): {"uncorrected_errors": 2}}}, "gpu", "ecc-errors"),
         ({"rdma": True, "logs": {"n3": [SOCKET]}}, "nic", "socket-fallback"),
         ({"rdma": True, "logs": {"n3": [IB]}}, "nic", "no-gpudirect"),
     ],
@@ -154,7 +150,7 @@ def test_the_odd_one_out_is_a_hint(difference):
     ("cause", "lack"),
     [
         ("gpu-count-differs", {"gpus": ["H100"] * 3}),
-        ("pcie-degraded", {"cards": [card(pcie_width=8)]}),
+        ("pcie-degraded", {"cards": [card(0), card(1), card(2, pcie_width=8), card(3)]}),
         ("rdma-ports-degraded", {"rdma_ports": [port(), port(active=False)]}),
     ],
 )

@@ -68,7 +68,7 @@ def test_quarantine_takes_only_faulty_nodes_and_counts_those_already_held(client
     ]
 
 
-ECC = {"facts": {"n0": {"cards": [{"bus": "1", "driver": "580", "uncorrected_errors": 2, "pcie_width": 16}]}}}
+ECC = {"cards": {("n0", 0): {"uncorrected_errors": 2}}}
 SLOW_GPU = {"compute": {("n0", 0): {"tflops": 100}}}
 
 

@@ -22,6 +22,7 @@ NETWORK = "network"
 NETWORK_SPEED = "network-speed"
 FLOOR = "floor"
 TRANSPORT = "transport"
+BURN_IN = "burn-in"
 
 
 class Cause(NamedTuple):
@@ -174,6 +175,12 @@ _STARTING = (
         "Use the report of a probe that passed on this hardware.",
     ),
     Cause(
+        "interrupted",
+        UNKNOWN,
+        "A burn-in was stopped before its end.",
+        "Its findings stand. Run it again to prove the other nodes.",
+    ),
+    Cause(
         "probe-error", UNKNOWN, "The probe itself could not go on.", "Correct what the message names, and probe again."
     ),
 )
@@ -275,10 +282,10 @@ _PROBE = (
     Cause(
         "pcie-degraded",
         HARDWARE,
-        "A GPU has fewer PCIe lanes than its peers.",
+        "A GPU has fewer PCIe lanes than its peers, or an older generation under load.",
         "Reseat the card and its riser. If the node is built that way, add this cause to ddp_probe_waive.",
         waivable=True,
-        cleared_by="pcie_lanes",
+        cleared_by="pcie_width",
     ),
     Cause(
         "rdma-ports-degraded",
@@ -294,6 +301,106 @@ _PROBE = (
         "A GPU multiplies matrices slowly.",
         "Check its temperature, power cap and clocks, and that nothing else runs on it.",
         cleared_by="tflops",
+    ),
+    Cause(
+        "slow-memory",
+        HARDWARE,
+        "A GPU's memory is slow.",
+        "Check its memory clock and temperature, and that nothing else runs on it. If it stays slow, replace the card.",
+        cleared_by="memory_gbs",
+    ),
+    Cause(
+        "slow-host-copy",
+        HARDWARE,
+        "Copies between the host and a GPU are slow.",
+        "Check each PCIe link from the card to the CPU with `lspci -vv`, and reseat the card and its riser.",
+        waivable=True,
+        cleared_by="upload_gbs",
+    ),
+    Cause(
+        "gpu-fades",
+        HARDWARE,
+        "A GPU loses much of its speed when it is hot.",
+        "Check its heat sink, the fans or the coolant, and the air that reaches the node.",
+        cleared_by=BURN_IN,
+    ),
+    Cause(
+        "memory-cells",
+        HARDWARE,
+        "A GPU's memory did not keep what was written to it.",
+        "Keep training off it, and have the card replaced.",
+        cleared_by="wrong_blocks",
+    ),
+    Cause(
+        "memory-failed",
+        HARDWARE,
+        "A card says that it cannot repair its memory.",
+        "Have the card replaced. Its serial number is in ddp_probe_gpus.csv.",
+        cleared_by="memory_failed",
+    ),
+    Cause(
+        "reset-needed",
+        HARDWARE,
+        "A card asks for a reset, as it does to retire bad memory.",
+        "Reset the GPU or reboot the node, and probe again.",
+        waivable=True,
+        cleared_by="reset_needed",
+    ),
+    Cause(
+        "gpu-slowdown",
+        HARDWARE,
+        "A card's hardware cut its clocks, for heat or for lack of power.",
+        "Check its cooling, its power cables and the node's power supplies.",
+        waivable=True,
+        cleared_by="hardware_slowdown",
+    ),
+    Cause(
+        "gpu-fabric",
+        UNKNOWN,
+        "A card has not joined the NVLink fabric.",
+        "Read the log of nvidia-fabricmanager. If other cards have joined, reset this one.",
+        waivable=True,
+        cleared_by="fabric_failed",
+    ),
+    Cause(
+        "gpu-xid",
+        HARDWARE,
+        "The driver logged a hardware error of a GPU during the probe.",
+        "Look the Xid up in NVIDIA's catalogue. Reset the GPU, and have it replaced if the error returns.",
+        cleared_by="xids",
+    ),
+    Cause(
+        "pcie-errors",
+        HARDWARE,
+        "A GPU's PCIe link had to repeat many packets.",
+        "Reseat the card and its riser.",
+        waivable=True,
+        cleared_by="pcie_replays",
+    ),
+    Cause(
+        "gpu-links-down",
+        HARDWARE,
+        "A GPU has fewer NVLink or xGMI links up than its peers.",
+        "Reset the node. If the links stay down, the board needs service.",
+        waivable=True,
+        cleared_by="gpu_links",
+    ),
+    Cause(
+        "gpu-links-unused",
+        SITE,
+        "NCCL does not use the links between a node's GPUs.",
+        "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, also in /etc/nccl.conf, and read `nvidia-smi topo -p2p n` or "
+        "`amd-smi topology`.",
+        waivable=True,
+        cleared_by="inside_busbw",
+    ),
+    Cause(
+        "slow-path",
+        HARDWARE,
+        "The path between some GPUs of a node is slow.",
+        "Read `nvidia-smi nvlink -e` or `amd-smi xgmi` for these GPUs. If a reset does not help, the board needs "
+        "service.",
+        cleared_by="inside_busbw",
     ),
     Cause(
         "slow-interconnect",
@@ -350,6 +457,27 @@ _PROBE = (
         cleared_by=TRANSPORT,
     ),
     Cause("acceptance-rule", UNKNOWN, "One of ddp_probe_rules is not true.", "Compare the rule with ddp_probe.json."),
+    Cause(
+        "power-limited",
+        SITE,
+        "A GPU's power limit is below its default.",
+        "Raise it, unless that is intended. The slowest GPU sets a job's pace.",
+    ),
+    Cause(
+        "gpu-hot", SITE, "A GPU's driver lowered its clocks to keep it cool.", "Check its cooling, and run a burn-in."
+    ),
+    Cause(
+        "pcie-generation",
+        UNKNOWN,
+        "A GPU's PCIe link was below its best generation.",
+        "An idle link saves power that way. If it stays so under load, check the slot and the BIOS.",
+    ),
+    Cause(
+        "cards-unread",
+        UNKNOWN,
+        "A card stopped answering the vendor's tool.",
+        "Run nvidia-smi or amd-smi on the node, and look in `dmesg`.",
+    ),
     Cause("odd-one-out", SITE, "A node differs from its peers.", "Make it match the others, unless that is intended."),
     Cause(
         "transient-failure",

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Stop(BaseException):
-    pass
+class Stop(BaseException):
+    """Raised on a signal. Whoever catches it to save something raises it again afterwards."""
 
 
 @contextlib.contextmanager
@@ -27,7 +27,7 @@ def stoppable(watch_output: bool = False) -> Iterator[None]:
     def stop(*_: object) -> None:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        raise _Stop
+        raise Stop
 
     def watch() -> None:
         while not finished.wait(0.5):
@@ -40,7 +40,7 @@ def stoppable(watch_output: bool = False) -> Iterator[None]:
     stopped = False
     try:
         yield
-    except _Stop:
+    except Stop:
         stopped = True
     finally:
         finished.set()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import resource
 import time
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 
+from .._base.lifetime import Stop
 from .._base.task import Error, Task
 from .._base.text import listing, plural
 from .._kube.client import connect
@@ -17,15 +20,17 @@ from .launch.local import LocalLauncher
 from .launch.slurm import SlurmLauncher
 from .launch.ssh import SshLauncher
 from .plan import rounds
+from .plan.burn_in import BurnIn
 from .plan.ledger import Ledger
-from .plan.trials import Outcome, Trial
+from .plan.trials import Outcome, Plan, Trial
 from .report import document
-from .report.schema import Report, Round
+from .report.schema import BurnInEntry, Report, Round
 from .session import AgentsLost, Session
 from .settings import Settings
 
 # A round that lost an agent proves nothing, so the group starts again without it.
 _ATTEMPTS = 3
+_PROGRESS_SECONDS = 30
 
 
 @contextlib.contextmanager
@@ -52,6 +57,7 @@ class Conductor:
         self._roster = Roster(findings=list(settings.known_findings))
         self._ledgers: dict[str, Ledger] = {}
         self._rounds: list[Round] = []
+        self._burn_in = BurnInEntry(seconds=0, cycles=0, interrupted=False, curves=[])
 
     def run(self) -> Report:
         started = time.time()
@@ -63,12 +69,20 @@ class Conductor:
                 self._probe(launcher)
             except Error as error:
                 self._roster.problem([], "probe-error", str(error))
+            except Stop:
+                if not self._settings.duration:
+                    raise
+                self._burn_in["interrupted"] = True
+                evidence = (
+                    f"The burn-in was stopped after {self._burn_in['seconds']:g} of {self._settings.duration:g} s."
+                )
+                self._roster.problem([], "interrupted", evidence)
             report = document.build(
-                self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started
+                self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started, self._burn_in
             )
             proven = {node: checks for ledger in self._ledgers.values() for node, checks in ledger.proven.items()}
             try:
-                if launcher and report["nodes"]:
+                if launcher and report["nodes"] and not self._burn_in["interrupted"]:
                     launcher.act(Conclusion(report, proven))
             except Error as error:
                 raise Error(f"The probe ended, but its nodes could not be marked. {error}", report=report) from None
@@ -86,6 +100,8 @@ class Conductor:
             self._note_lost(launcher, session, "agent-start")
             for group in dict.fromkeys(target.group for target in roster.available()):
                 self._probe_group(launcher, session, group)
+            if self._settings.duration:
+                self._burn(launcher, session)
         finally:
             launcher.stop(agents_ended=bool(session and session.close()))
 
@@ -93,17 +109,41 @@ class Conductor:
         for __ in range(_ATTEMPTS):
             targets = [target for target in self._roster.available() if target.group == group]
             ledger = self._ledgers[group] = Ledger(targets, self._settings.policy)
-            plan = rounds.probe(ledger)
             try:
-                trials = next(plan)
-                while True:
-                    trials = plan.send(self._round(session, trials))
-            except StopIteration:
-                self._roster.skipped.update(ledger.busy)
-                return
+                _play(rounds.probe(ledger), lambda trials: self._round(session, trials))
             except AgentsLost:
                 self._note_lost(launcher, session, "agent-lost")
                 del self._ledgers[group]
+            else:
+                self._roster.skipped.update(ledger.busy)
+                return
+
+    def _burn(self, launcher: Launcher, session: Session) -> None:
+        duration, start, told = self._settings.duration, time.monotonic(), (-math.inf, 0)
+        burn_in = BurnIn(list(self._ledgers.values()), duration)
+
+        def spent() -> float:
+            return time.monotonic() - start
+
+        try:
+            while burn_in.nodes() and spent() < duration:
+                try:
+                    _play(burn_in.cycle(spent), session.run)
+                except AgentsLost:
+                    self._note_lost(launcher, session, "agent-lost")
+                    for node in session.lost:
+                        burn_in.drop(node)
+                left = len(burn_in.nodes())
+                if spent() - told[0] > _PROGRESS_SECONDS or left != told[1]:
+                    told = spent(), left
+                    self._task.progress(
+                        f"Burn-in: {timedelta(seconds=round(spent()))} of {timedelta(seconds=duration)}, "
+                        f"{plural(burn_in.cycles, 'cycle')}, {plural(left, 'node')} still passing"
+                    )
+        finally:
+            self._burn_in.update(
+                {"seconds": round(spent()), "cycles": burn_in.cycles, "curves": burn_in.timeline.points}
+            )
 
     def _round(self, session: Session, trials: list[Trial]) -> list[Outcome]:
         start = time.monotonic()
@@ -130,6 +170,13 @@ class Conductor:
             if target.name in session.lost:
                 evidence = f"{session.lost[target.name]} {launcher.why_lost(target.name)}".strip()
                 self._roster.problem([target.name], cause, evidence[-1500:])
+
+
+def _play(plan: Plan[None], run: Callable[[list[Trial]], list[Outcome]]) -> None:
+    with contextlib.closing(plan), contextlib.suppress(StopIteration):
+        trials = next(plan)
+        while True:
+            trials = plan.send(run(trials))
 
 
 def allow_many_files() -> None:

@@ -8,8 +8,9 @@ from __future__ import annotations
 from typing import Literal, TypedDict, get_args
 
 Backend = Literal["nccl", "gloo"]
-# `speed` times one size, `reach` runs every collective on small sizes, and `full` is the sweep and the DDP step.
-Work = Literal["inspect", "compute", "speed", "reach", "full"]
+# `cards` reads the cards again. `speed` times one size, `reach` runs every collective on small sizes, and `full` is the
+# sweep and the DDP step.
+Work = Literal["inspect", "cards", "compute", "speed", "reach", "full"]
 # In the order that a rank passes them.
 Stage = Literal["start", "compute", "store", "init", "small", "large", "timing", "import", "ddp"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -22,8 +23,25 @@ Figures = dict[str, float]
 class Card(TypedDict):
     bus: str
     driver: str
-    uncorrected_errors: float | None
-    pcie_width: float | None
+    model: str
+    serial: str
+    uuid: str
+    vbios: str
+    # By name. None is what could not be read, and what this vendor does not have is left out.
+    state: dict[str, float | None]
+    # The card's own words for a reading.
+    remarks: dict[str, str]
+
+
+class Device(TypedDict):
+    """A GPU as torch sees it: a card, or a part of one."""
+
+    # Its card's, where that is known.
+    bus: str | None
+    # Equal where two agents see one GPU.
+    identity: str
+    processors: int
+    memory: int
 
 
 class Interface(TypedDict):
@@ -63,6 +81,7 @@ class Facts(Machine):
     toolkit: str | None
     nccl: str | None
     gpus: list[str]
+    devices: list[Device]
 
 
 class Exercise(TypedDict):
@@ -86,6 +105,25 @@ class Meeting(TypedDict):
     exercise: Exercise
 
 
+class Load(TypedDict):
+    """How to examine one GPU."""
+
+    # How long to wait first, so that a building's GPUs do not all reach full power in one moment.
+    delay: float
+    seconds: float
+    # Other jobs may need its memory.
+    shared: bool
+    # The card to read under load.
+    bus: str | None
+
+
+class Digest(TypedDict):
+    """Of the burn's product. Like GPUs must agree on it where their method is the same."""
+
+    value: int
+    method: str
+
+
 class Job(TypedDict):
     """One agent's share in a trial."""
 
@@ -96,6 +134,9 @@ class Job(TypedDict):
     ranks: list[tuple[int, int]]
     # None where each rank works alone.
     meeting: Meeting | None
+    load: Load | None
+    # How many ranks to prepare meanwhile for the DDP step.
+    spares: int
 
 
 class Row(TypedDict):
@@ -116,6 +157,8 @@ class Progress(TypedDict, total=False):
     wrong: int
     facts: Facts
     figures: Figures
+    cards: list[Card]
+    digest: Digest
     free_memory: int
     rows: list[Row]
 

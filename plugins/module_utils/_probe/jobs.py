@@ -53,6 +53,8 @@ class Jobs:
                 "timeout": self._settings.step_timeout,
                 "ranks": [(gpu, first_rank + index) for index, gpu in enumerate(gpus)],
                 "meeting": meeting,
+                "load": trial.load,
+                "spares": self.ranks_on(node) if trial.load else 0,
             }
             yield node, job
             first_rank += len(gpus)
@@ -61,8 +63,10 @@ class Jobs:
         settings, backend = self._settings, self._settings.policy.backend
         free = min((self._free_memory[node] for node in trial.nodes if node in self._free_memory), default=None)
         sizes = (sweep_sizes if trial.kind == "full" else pair_sizes)(backend, settings.max_bytes, free)
+        collectives = ["all_reduce"] if trial.kind == "speed" else settings.collectives
         return {
-            "collectives": ["all_reduce"] if trial.kind == "speed" else settings.collectives,
+            # A lone rank's collectives do nothing.
+            "collectives": collectives if sum(len(part.gpus) for part in trial.parts) > 1 else [],
             "sizes": sizes[:2] if trial.kind == "reach" else sizes,
             "timing": METHODS[backend].timing(settings.step_timeout),
             "largest_only": trial.kind != "full",

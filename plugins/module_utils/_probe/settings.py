@@ -22,10 +22,14 @@ from .._kube import selectors
 from .._kube.connection import Access
 from .._slurm.placement import Placement
 from .method import COLLECTIVES, GIB, KIB
+from .plan.checks import Rule, Source, checks_from
+from .plan.expected import Overrides
 from .plan.ledger import Policy
 from .report import baseline, rules
 
 MOST_NODES = 8192
+_LONGEST_DAYS = 14
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 # Option, lowest, highest.
 _RANGES = (
     ("step_timeout", 1, 3600),
@@ -91,6 +95,8 @@ class Settings:
     max_bytes: int | None
     step_timeout: float
     start_timeout: int
+    # Seconds of burn-in.
+    duration: int
     # What follows from the result.
     rules: list[rules.Rule]
     label_nodes: bool
@@ -128,6 +134,35 @@ def _size(text: str | None) -> int | None:
     if not KIB <= size <= 64 * GIB:
         raise Error(f"ddp_probe_max_bytes is {text!r}, but must be a size from 1K to 64G.")
     return size
+
+
+def _duration(given: str | None) -> int:
+    text = "".join((given or "").lower().split())
+    if is_none(given) or text in ("", "0"):
+        return 0
+    part = r"(\d{1,9}(?:\.\d+)?)(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise Error(f"ddp_probe_duration is {given!r}, but must be a time with its unit, such as 90m, 8h or 1h30m.")
+    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(part, text))
+    if seconds > _LONGEST_DAYS * _SECONDS["d"]:
+        raise Error(f"ddp_probe_duration is {given!r}; the limit is {_LONGEST_DAYS} days.")
+    return math.ceil(seconds)
+
+
+def _floors(given: Json) -> Overrides:
+    figures = [check.name for check in checks_from(Source.EACH_GPU) if check.rule is Rule.FAST_ENOUGH]
+    floors: dict[str, dict[str, float]] = {}
+    for model, own in given.items():
+        if not isinstance(own, dict) or not re.search(r"[^\W_]", str(model)):
+            raise Error(
+                f"ddp_probe_floors must map each card's name to its floors, as in H100: {{tflops: 600}}. See {model!r}."
+            )
+        for figure, value in own.items():
+            (name,) = _chosen("floors", ["_".join(words([str(figure)])) or "?"], figures)
+            if not re.fullmatch(r"\d{1,9}(\.\d+)?", str(value).strip()):
+                raise Error(f"ddp_probe_floors has {value!r} for {figure} of {model}, but takes a number from 0 on.")
+            floors.setdefault(str(model), {})[name] = float(value)
+    return floors
 
 
 def count_conflict(count: int, named: list[str]) -> str:
@@ -174,6 +209,7 @@ def parse(params: Params) -> Settings:
         min_pair_busbw=params["min_pair_busbw"],
         waived=frozenset(_chosen("waive", params["waive"], list(WAIVABLE))),
         baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else None,
+        floors=_floors(params["floors"]),
     )
     pod_settings = typed(PodSettings, params, access=Access.from_params(params), images=Images.from_params(params))
     return typed(
@@ -192,6 +228,7 @@ def parse(params: Params) -> Settings:
         collectives=list(
             dict.fromkeys(["all_reduce", *_chosen("collectives", params["collectives"], list(COLLECTIVES))])
         ),
+        duration=_duration(params["duration"]),
         max_bytes=_size(params["max_bytes"]),
         env={name: label_value(value) for name, value in params["env"].items()},
         rules=rules.parse(params["rules"]),

@@ -9,10 +9,11 @@ from ...module_utils._base.files import write_atomically
 from ...module_utils._base.task import Result
 from ...module_utils._probe.report.schema import Report
 from .._files import MOST_CHARACTERS, retire, writing_to
+from .gpus import spreadsheet
 from .junit import junit
 from .page import page
 
-_DETAIL = ("rounds", "pairs", "failures", "node_facts")
+_DETAIL = ("rounds", "pairs", "failures", "gpus", "node_facts")
 
 
 class ProbeFiles:
@@ -21,6 +22,7 @@ class ProbeFiles:
 
     def retire(self) -> None:
         retire(self.folder, "ddp_probe", ("json", "html", "xml"))
+        retire(self.folder, "ddp_probe_gpus", ("csv",))
 
     def write(self, report: Report) -> None:
         # One key on each line: indenting more would leave the C encoder, at ten times the cost.
@@ -29,12 +31,15 @@ class ProbeFiles:
             write_atomically(self.folder / "ddp_probe.json", f"{{\n{entries}\n}}\n")
             write_atomically(self.folder / "ddp_probe.html", page(report))
             write_atomically(self.folder / "ddp_probe.xml", junit(report))
+            write_atomically(self.folder / "ddp_probe_gpus.csv", spreadsheet(report))
 
 
 def facts_of(report: Report, folder: Path) -> Result:
     """The report without its detail. On a very large cluster more goes, the least useful first."""
     facts: Result = {key: value for key, value in report.items() if key not in _DETAIL}
     facts.update(report_dir=str(folder), truncated=False)
+    if "burn_in" in report:
+        facts["burn_in"] = {key: value for key, value in report["burn_in"].items() if key != "curves"}
 
     def shortened(*keys: str) -> Result:
         return {key: [{**item, "nodes": item["nodes"][:20]} for item in facts[key][:20]] for key in keys}

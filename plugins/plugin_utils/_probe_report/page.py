@@ -8,6 +8,7 @@ import statistics
 from ...module_utils._probe.plan.checks import CHECKS
 from ...module_utils._probe.report.schema import Group, Report
 from .._pages import Chart, chart, render
+from . import gpus
 from .text import size_name, speed, worst_first
 
 # Past this many nodes a pair's cell would be too small to see, and nearly all would be empty.
@@ -22,7 +23,7 @@ def page(report: Report) -> str:
     def level(value: float | None, *names: str) -> str:
         """By the median of the nodes' own speed class, or the lower of two classes'."""
         usual = min((medians[name] for name in names if name in medians), default=None)
-        return f"level{sum(value / usual >= step for step in _LEVELS)}" if value and usual else "failed"
+        return _shade(value / usual) if value and usual else "failed"
 
     pairs: dict[tuple[str, str], float | None] = {}
     if len(report["nodes"]) <= _LARGEST_MATRIX:
@@ -38,11 +39,18 @@ def page(report: Report) -> str:
         checks=[check for check in CHECKS if any(check.name in facts for facts in report["node_facts"].values())],
         figure=_figure,
         pairs=pairs,
+        grids=gpus.grids(report),
+        burn_in_curves=gpus.curves(report),
+        shade=_shade,
         curves=[(group, _curve(group)) for group in report["groups"] if group["peak_busbw"]],
         level=level,
         speed=speed,
         size_name=size_name,
     )
+
+
+def _shade(share: float) -> str:
+    return f"level{sum(share >= step for step in _LEVELS)}"
 
 
 def _medians(report: Report) -> dict[str, float]:

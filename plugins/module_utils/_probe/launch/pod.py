@@ -29,8 +29,13 @@ def gpu_request(node: Node) -> tuple[dict[str, int], int]:
     labels = node.labels
     if any("/mig-" in name for name in resources) or "-MIG-" in labels.get("nvidia.com/gpu.product", ""):
         return {min(resources): 1} if resources else {}, 1  # CUDA shows a process one MIG device.
-    replicas = labels.get("nvidia.com/gpu.replicas", "1") if node.has(NVIDIA) else "1"
-    return resources, sum(resources.values()) // max(1, int(replicas) if replicas.isdigit() else 1)
+    return resources, sum(resources.values()) // sharers(node)
+
+
+def sharers(node: Node) -> int:
+    """Into how many resources time slicing or MPS cuts each GPU."""
+    replicas = node.labels.get("nvidia.com/gpu.replicas", "1") if node.has(NVIDIA) else "1"
+    return max(1, int(replicas)) if replicas.isdigit() else 1
 
 
 def config_map(run: str, namespace: str, settings: Settings) -> Json:
@@ -125,7 +130,7 @@ class Pods:
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
             "terminationGracePeriodSeconds": 5,
-            "activeDeadlineSeconds": _DEADLINE_SECONDS,
+            "activeDeadlineSeconds": _DEADLINE_SECONDS + self.settings.duration,
             "imagePullSecrets": options.images.secret_references,
             "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in node.taints],
             "containers": [merged(common, compact(container), options.container)],

@@ -18,7 +18,7 @@ from ..settings import Settings
 from .base import Roster
 from .images import group_of
 from .labels import is_marked
-from .pod import gpu_request
+from .pod import gpu_request, sharers
 
 
 def choose(nodes: Sequence[Node], settings: Settings) -> list[Node]:
@@ -89,6 +89,7 @@ def enrol(
             gpu_request(node)[1],
             bool(rdma_resources(node)),
             marked=is_marked(node),
+            sharers=sharers(node),
         )
         if node.name in known_broken:
             continue

@@ -6,6 +6,7 @@ Inside a user's own allocation the srun is a step of that.
 from __future__ import annotations
 
 import contextlib
+import math
 import secrets
 import time
 from collections import Counter
@@ -26,6 +27,8 @@ from .process import Process, ProcessLauncher
 
 # The job's time limit. Testing every pair takes a round for each node on top.
 _MINUTES, _ROUNDS_A_MINUTE = 60, 2
+# What a burn-in needs beside its duration: the first probe, and the end of its last cycle.
+_PROBE_MINUTES = 5
 
 
 class _Shape(NamedTuple):
@@ -134,9 +137,16 @@ class SlurmLauncher(ProcessLauncher):
     def _submit(self, count: int, shape: _Shape, names: list[str]) -> None:
         settings = self._settings
         needed = _MINUTES + (count // _ROUNDS_A_MINUTE if settings.policy.all_pairs else 0)
+        needed += math.ceil(settings.duration / 60)
+        longest = commands.longest_job(settings.placement.partition) or needed
+        if settings.duration and 60 * (longest - _PROBE_MINUTES) < settings.duration:
+            raise Error(
+                f"The partition ends a job after {longest} minutes, which is too soon for ddp_probe_duration and "
+                f"{_PROBE_MINUTES} minutes for the probe itself."
+            )
         flags = [
             *settings.placement.flags,
-            f"--time={min(needed, commands.longest_job(settings.placement.partition) or needed)}",
+            f"--time={min(needed, longest)}",
             # With --exclusive, srun gives its step only the CPUs that it asks for, and all ranks would share one.
             *("--exclusive", f"--cpus-per-task={shape.cpus}", "--mem=0"),
             # This also ends an srun that outlives us in the queue.

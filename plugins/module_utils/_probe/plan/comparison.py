@@ -16,6 +16,7 @@ from .ledger import Ledger
 _DIFFERENCES: dict[str, Callable[[Facts], object]] = {
     "GPU model": lambda facts: sorted(set(facts["gpus"])),
     "driver": lambda facts: facts["driver"],
+    "VBIOS": lambda facts: sorted({card["vbios"] for card in facts["cards"]}),
     "CUDA or ROCm": lambda facts: facts["toolkit"],
     "torch": lambda facts: facts["torch"],
     "NCCL": lambda facts: facts["nccl"],

@@ -1,4 +1,4 @@
-"""Recording a check's figures, and judging them by its rule."""
+"""Recording a check's figures, and the rules that need no second measurement."""
 
 from __future__ import annotations
 
@@ -6,108 +6,82 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..method import METHODS
-from .checks import Check, Rule, Source
+from .checks import Check, Source
 from .comparison import odd_ones
-from .ledger import Ledger
-from .trials import Outcome, Plan, Trial, attempt, together
+from .expected import is_linked
+from .gpus import Gpu
+from .ledger import Ledger, grouped
+from .trials import Outcome, Trial
 
 
 class Reading(NamedTuple):
     node: str
-    # What in the node it is about, in words.
-    part: str
+    # None where it is about the whole node.
+    gpu: Gpu | None
     value: float | None
     # What measures it again, where something can.
     trial: Trial | None = None
 
 
-def from_facts(ledger: Ledger, check: Check) -> list[Reading]:
-    readings = []
-    for node, facts in ledger.facts.items():
-        values = check.read(facts) if check.read else []
-        parts = [f"GPU {card['bus']}" for card in facts["cards"]] if check.source is Source.CARD_FACTS else ["It"]
-        readings += [Reading(node, part, value) for part, value in zip(parts, values)]
-    return readings
+class Fault(NamedTuple):
+    gpu: Gpu
+    cause: str
+    evidence: str
 
 
-def from_outcomes(check: Check, outcomes: Sequence[Outcome]) -> list[Reading]:
-    readings = []
-    for outcome in outcomes:
-        (part,) = outcome.trial.parts
-        name = f"GPU {part.gpus[0]}" if check.source is Source.EACH_GPU else check.title
-        readings.append(Reading(part.node, name, _value(check, outcome), outcome.trial))
-    return readings
+def reading_of(ledger: Ledger, check: Check, outcome: Outcome) -> Reading:
+    ((node, numbers),) = outcome.trial.parts
+    if check.source is Source.INSIDE:
+        return Reading(node, None, outcome.busbw if outcome.ok else None, outcome.trial)
+    value = outcome.ranks[0].get("figures", {}).get(check.name) if outcome.ok else None
+    return Reading(node, ledger.gpus[node][numbers[0]], value, outcome.trial)
 
 
-def _value(check: Check, outcome: Outcome) -> float | None:
-    if not outcome.ok:
-        return None
-    return outcome.busbw if check.source is Source.INSIDE else outcome.ranks[0].get("figures", {}).get(check.name)
+def record(ledger: Ledger, check: Check, readings: Sequence[Reading]) -> None:
+    for own in grouped(readings, lambda reading: reading.node):
+        ledger.figures.setdefault(own[0].node, {})[check.name] = [reading.value for reading in own]
 
 
-def judge(ledger: Ledger, check: Check, readings: Sequence[Reading]) -> Plan[None]:
-    by_node: dict[str, list[Reading]] = {}
-    for reading in readings:
-        ledger.figures.setdefault(reading.node, {}).setdefault(check.name, []).append(reading.value)
-        if reading.value is not None:
-            by_node.setdefault(reading.node, []).append(reading)
-    if ledger.policy.backend != "nccl":
-        return
-    if check.rule is Rule.NONE_ALLOWED:
-        _none_allowed(ledger, check, by_node)
-    elif check.rule is Rule.AS_MUCH_AS_PEERS:
-        _as_much_as_peers(ledger, check, by_node)
-    else:
-        yield from _as_fast_as_peers(ledger, check, by_node)
+def blame_gpus(ledger: Ledger, faults: Sequence[Fault], examined: Sequence[Gpu]) -> None:
+    """What every GPU of a kind shows, on several nodes, is more likely the image's, a setting's or the room's."""
+    peers = {ledger.kind_of(gpus[0]): gpus for gpus in grouped(examined, ledger.kind_of)}
+    for alike in grouped(faults, lambda fault: (ledger.kind_of(fault.gpu), fault.cause)):
+        places = {(fault.gpu.node, fault.gpu.number) for fault in alike}
+        nodes, first = {node for node, __ in places}, alike[0]
+        if len(nodes) > 1 and len(places) == len(peers[ledger.kind_of(first.gpu)]):
+            evidence = f"Every {first.gpu.model} shows this. On {first.gpu.node}: {first.evidence}"
+            ledger.conclude_unless_waived("suspect", "cluster", nodes, first.cause, evidence)
+            for place in places:
+                ledger.gpu_causes.setdefault(place, []).append(first.cause)
+        else:
+            for fault in alike:
+                ledger.blame_gpu("faulty", *fault)
 
 
-def _none_allowed(ledger: Ledger, check: Check, by_node: dict[str, list[Reading]]) -> None:
-    for node, readings in by_node.items():
-        if None not in ledger.figures[node][check.name]:
-            ledger.prove(check.name, [node])
-        for reading in readings:
-            if reading.value:
-                ledger.conclude_unless_waived(
-                    "faulty", check.scope, [node], check.cause, f"{reading.part} has {reading.value:g} {check.unit}."
-                )
-
-
-def _as_much_as_peers(ledger: Ledger, check: Check, by_node: dict[str, list[Reading]]) -> None:
+def as_much_as_peers(ledger: Ledger, check: Check, readings: Sequence[Reading]) -> None:
+    """Nodes are compared by their least, since some are built with unlike slots."""
+    known = [reading for reading in readings if reading.value is not None]
+    by_node = {own[0].node: own for own in grouped(known, lambda reading: reading.node)}
     for peers in ledger.peer_groups(node for node in ledger.inspected if node in by_node):
         if len(peers) > 2:
             ledger.prove_by_peers(check.name, peers)
         least = {node: min(reading.value or 0 for reading in by_node[node]) for node in peers}
         for nodes, own, usual in odd_ones(least):
-            if usual is not None and own < usual:
+            if usual is None or own > usual:
+                ledger.hint("node", nodes, "odd-one-out", f"It has {own:g} {check.unit}; like nodes differ.")
+            elif check.source is Source.NODE_FACTS:
                 evidence = f"It has {own:g} {check.unit}; most like nodes have {usual:g}."
                 ledger.conclude_unless_waived("suspect", check.scope, nodes, check.cause, evidence)
             else:
-                ledger.hint("node", nodes, "odd-one-out", f"It has {own:g} {check.unit}; like nodes differ.")
+                _blame_lesser(ledger, check, [reading for node in nodes for reading in by_node[node]], usual)
+        # With too few nodes for a majority, a board's cards are held to each other.
+        board = [reading for node in peers for reading in by_node[node] if reading.gpu and is_linked(reading.gpu)]
+        if len(peers) < 3 and len(board) > 2:
+            _blame_lesser(ledger, check, board, statistics.median_low(reading.value or 0 for reading in board))
 
 
-def _as_fast_as_peers(ledger: Ledger, check: Check, by_node: dict[str, list[Reading]]) -> Plan[None]:
-    share, rechecks = 1 - METHODS["nccl"].margin, []
-
-    def recheck(first: Reading, trial: Trial, usual: float) -> Plan[None]:
-        again = _value(check, (yield from attempt(trial._replace(purpose="measuring again"))))
-        if again is None or again < share * usual:
-            second = "nothing" if again is None else f"{again:.4g}"
-            evidence = (
-                f"{first.part} reached {first.value:.4g} {check.unit}, then {second}; its peers reach {usual:.4g}."
-            )
-            ledger.conclude_unless_waived("faulty", check.scope, [first.node], check.cause, evidence)
-
-    for peers in ledger.gpu_classes(
-        (node for node in ledger.open_nodes() if node in by_node), same_count=check.source is Source.INSIDE
-    ):
-        readings = [reading for node in peers for reading in by_node[node]]
-        if len(readings) > 2:
-            ledger.prove_by_peers(check.name, peers)
-            usual = statistics.median_high(reading.value or 0 for reading in readings)
-            rechecks += [
-                recheck(item, item.trial, usual)
-                for item in readings
-                if item.trial and (item.value or 0) < share * usual
-            ]
-    yield from together(rechecks)
+def _blame_lesser(ledger: Ledger, check: Check, readings: Sequence[Reading], usual: float) -> None:
+    for reading in readings:
+        if reading.gpu and (reading.value or 0) < usual:
+            evidence = f"{reading.gpu} has {reading.value:g} {check.unit}; most like it have {usual:g}."
+            ledger.blame_gpu("suspect", reading.gpu, check.cause, evidence)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..._base.findings import Finding, Scope
 from ..._base.text import natural
 from ..contracts import Backend, Facts, Work
+from .expected import Overrides, power_share
+from .gpus import Gpu
 from .hardware import rdma_gbit
 from .history import Baseline
-from .trials import Outcome, Part, Plan, Trial
+from .trials import Outcome, Part, Plan, T, Trial
 
 State = Literal["healthy", "faulty", "suspect", "untested"]
 
@@ -30,6 +32,8 @@ class Target:
     unscheduled: bool = False
     # An earlier probe labelled or quarantined it.
     marked: bool = False
+    # How many jobs its scheduler lets share one GPU.
+    sharers: int = 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Policy:
     min_pair_busbw: float | None = None
     waived: frozenset[str] = frozenset()
     baseline: Baseline | None = None
+    floors: Overrides = field(default_factory=dict)
+    burn_seconds: float = 2
 
 
 class Ledger:
@@ -52,6 +58,13 @@ class Ledger:
         self.inspected: list[str] = []
         # For each node, each check's figures: one, or one for each GPU.
         self.figures: dict[str, dict[str, list[float | None]]] = {}
+        self.gpus: dict[str, list[Gpu]] = {}
+        # What each card has said in all readings, the causes found on each GPU, and its floors. By node and number.
+        self.readings: dict[tuple[str, int], dict[str, float]] = {}
+        self.gpu_causes: dict[tuple[str, int], list[str]] = {}
+        self.floors: dict[tuple[str, int], dict[str, float]] = {}
+        # In a burn-in, each node's `burn_tflops` from before it was hot.
+        self.cold: dict[str, list[float | None]] = {}
         # For each node, the transports of each GPU.
         self.transports: dict[str, dict[int, list[str]]] = {}
         # A node without a state is still being tested.
@@ -94,21 +107,31 @@ class Ledger:
             models = frozenset(facts["gpus"]) if facts and not hardware else frozenset()
             return hardware, facts["cpu"] if facts else None, models
 
-        return _grouped(nodes, kind)
+        return grouped(nodes, kind)
 
-    def gpu_classes(self, nodes: Iterable[str], same_count: bool) -> list[list[str]]:
+    def board_classes(self, nodes: Iterable[str]) -> list[list[str]]:
         """Peers that have the same GPUs, whatever their ports."""
-
-        def kind(node: str) -> object:
-            facts = self.facts[node]
-            return (
+        return grouped(
+            nodes,
+            lambda node: (
                 self.targets[node].hardware,
-                facts["cpu"],
-                frozenset(facts["gpus"]),
-                len(facts["gpus"]) if same_count else None,
-            )
+                self.facts[node]["cpu"],
+                tuple(sorted(self.facts[node]["gpus"])),
+            ),
+        )
 
-        return _grouped(nodes, kind)
+    def kind_of(self, gpu: Gpu) -> object:
+        """Equal for GPUs that should be equally fast."""
+        target = self.targets[gpu.node]
+        processors = gpu.device["processors"] if gpu.device else None
+        return (
+            target.hardware,
+            target.sharers,
+            self.facts[gpu.node]["cpu"],
+            gpu.model,
+            processors,
+            round(power_share(gpu), 1),
+        )
 
     def speed_classes(self, nodes: Iterable[str]) -> list[list[str]]:
         """Nodes that should be equally fast: peers that also have equally many GPUs and ports."""
@@ -117,7 +140,7 @@ class Ledger:
             facts = self.facts[node]
             return self.targets[node].hardware, facts["cpu"], tuple(sorted(facts["gpus"])), rdma_gbit(facts)
 
-        return _grouped(nodes, kind)
+        return grouped(nodes, kind)
 
     def prove(self, check: str, nodes: Iterable[str]) -> None:
         for node in nodes:
@@ -146,12 +169,19 @@ class Ledger:
         else:
             self.conclude(state, scope, nodes, cause, evidence)
 
+    def blame_gpu(self, state: State, gpu: Gpu, cause: str, evidence: str) -> None:
+        """Once for each cause, however many checks show it."""
+        causes = self.gpu_causes.setdefault((gpu.node, gpu.number), [])
+        if cause not in causes:
+            causes.append(cause)
+            self.conclude_unless_waived(state, "gpu", [gpu.node], cause, evidence)
+
     def hint(self, scope: Scope, nodes: Iterable[str], cause: str, evidence: str) -> None:
         self.hints.append(Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence))
 
 
-def _grouped(nodes: Iterable[str], key: Callable[[str], object]) -> list[list[str]]:
-    groups: dict[object, list[str]] = {}
-    for node in nodes:
-        groups.setdefault(key(node), []).append(node)
+def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())

@@ -7,13 +7,13 @@ does no I/O, so it depends on nothing but the outcomes so far, and runs as well 
 from __future__ import annotations
 
 import statistics
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from ..contracts import STAGES, RankResult, Stage, Work
+from ..contracts import STAGES, Load, RankResult, Stage, Work
 from ..method import Bandwidths, bandwidths
 
 T = TypeVar("T")
@@ -30,11 +30,12 @@ class Trial(NamedTuple):
     kind: Work
     parts: tuple[Part, ...]
     purpose: str
+    load: Load | None = None
 
     @property
     def alone(self) -> bool:
         """Whether each rank works by itself."""
-        return self.kind in ("inspect", "compute")
+        return self.kind in ("inspect", "cards", "compute")
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -135,6 +136,19 @@ def together(plans: Iterable[Plan[Any]], width: int | None = None) -> Plan[None]
         outcomes = iter((yield [trial for __, trials in chosen for trial in trials]))
         for plan, trials in chosen:
             advance(plan, [next(outcomes) for __ in trials])
+
+
+def in_turns(trials: Sequence[Trial], needs: Callable[[Trial], object]) -> Plan[list[Outcome]]:
+    """Run the trials, no two at once that need the same thing. The outcomes are in the trials' order."""
+    turns: dict[int, list[int]] = {}
+    taken: Counter[object] = Counter()
+    for position, trial in enumerate(trials):
+        turns.setdefault(taken[needs(trial)], []).append(position)
+        taken[needs(trial)] += 1
+    outcomes: dict[int, Outcome] = {}
+    for positions in turns.values():
+        outcomes.update(zip(positions, (yield [trials[position] for position in positions])))
+    return [outcomes[position] for position in range(len(trials))]
 
 
 def round_robin(members: Sequence[T]) -> Iterator[list[tuple[T, T]]]:

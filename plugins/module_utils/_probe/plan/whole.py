@@ -61,7 +61,8 @@ def _narrow(ledger: Ledger, failing: Sequence[str], everyone: Sequence[str]) -> 
 
 
 def peak(outcome: Outcome) -> float:
-    return max(row["busbw"] for row in outcome.table()["all_reduce"])
+    """Zero for a lone rank, whose all-reduce moves nothing."""
+    return max((row["busbw"] for row in outcome.table().get("all_reduce", [])), default=0)
 
 
 def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:

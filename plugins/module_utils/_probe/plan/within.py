@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from ..._base.findings import Scope
 from ..._base.text import listing, plural
-from . import judging
+from . import cards, examination, judging, paths
 from .checks import Source, checks_from
 from .comparison import compare
 from .diagnosis import Diagnosis, diagnose, from_log
+from .gpus import gpus_of
 from .isolation import Isolation
+from .judging import Reading
 from .ledger import Ledger
-from .trials import Outcome, Part, Plan, Trial, neighbours, together
+from .trials import Outcome, Part, Plan, Trial, in_turns, neighbours, together
 
 
 class Fault(NamedTuple):
@@ -45,7 +47,8 @@ def inspect(ledger: Ledger) -> Plan[None]:
         if ledger.targets[node].unscheduled and facts["gpu_processes"]:
             ledger.busy[node] = f"busy: {facts['gpu_processes']} processes use its GPUs"
             continue
-        ledger.facts[node] = facts
+        ledger.facts[node], ledger.gpus[node] = facts, gpus_of(node, facts)
+        cards.note(ledger, node, facts["cards"])
         if ledger.policy.backend == "nccl" and facts["nccl"] and (diagnosis := _gpus_lacking(ledger, node, outcome)):
             faults[node] = Fault("node", diagnosis)
     cpu_only = [node for node, facts in ledger.facts.items() if not facts["nccl"]]
@@ -55,8 +58,11 @@ def inspect(ledger: Ledger) -> Plan[None]:
     _blame(ledger, ledger.open_nodes(), faults)
     ledger.inspected = ledger.open_nodes()
     compare(ledger)
-    for check in checks_from(Source.NODE_FACTS, Source.CARD_FACTS):
-        yield from judging.judge(ledger, check, judging.from_facts(ledger, check))
+    for check in checks_from(Source.NODE_FACTS):
+        readings = [Reading(node, None, check.read(facts)) for node, facts in ledger.facts.items() if check.read]
+        judging.record(ledger, check, readings)
+        if ledger.policy.backend == "nccl":
+            judging.as_much_as_peers(ledger, check, readings)
 
 
 def _gpus_lacking(ledger: Ledger, node: str, outcome: Outcome) -> Diagnosis | None:
@@ -72,9 +78,13 @@ def _twice(trials: list[Trial], ledger: Ledger) -> Plan[list[list[Outcome]]]:
 
     One that fails is run again, and then counts as failed only if it was wrong or fails again.
     """
-    histories = [[outcome] for outcome in (yield trials)]
+
+    def run(some: list[Trial]) -> Plan[list[Outcome]]:
+        return in_turns(some, lambda trial: examination.hardware_used(ledger, trial))
+
+    histories = [[outcome] for outcome in (yield from run(trials))]
     if failed := [history for history in histories if history[0].failure in ("error", "hang")]:
-        for history, outcome in zip(failed, (yield [history[0].trial for history in failed])):
+        for history, outcome in zip(failed, (yield from run([history[0].trial for history in failed]))):
             if outcome.ok:
                 ledger.hint("node", outcome.trial.nodes, "transient-failure", diagnose(history).evidence)
             history.append(outcome)
@@ -83,8 +93,7 @@ def _twice(trials: list[Trial], ledger: Ledger) -> Plan[list[list[Outcome]]]:
 
 def compute(ledger: Ledger) -> Plan[None]:
     nodes = ledger.open_nodes()
-    trials = [Trial("compute", (Part(node, (gpu,)),), "each GPU") for node in nodes for gpu in ledger.part(node).gpus]
-    outcomes = [history[-1] for history in (yield from _twice(trials, ledger))]
+    outcomes = [history[-1] for history in (yield from _twice(examination.trials(ledger, nodes), ledger))]
     broken: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         if not outcome.ok:
@@ -92,13 +101,25 @@ def compute(ledger: Ledger) -> Plan[None]:
     faults = {}
     for node, failures in broken.items():
         cause, evidence, fix = diagnose(failures, otherwise="gpu-error")
+        if cause == "gpu-out-of-memory" and examination.sharers(ledger, node) > 1:
+            ledger.busy[node] = "busy: other jobs have filled its GPUs' memory"
+            continue
         some = len(failures) < len(ledger.part(node).gpus) or cause == "data-corruption"
-        which = listing(str(outcome.trial.parts[0].gpus[0]) for outcome in failures)
-        faults[node] = Fault("gpu" if some else "node", Diagnosis(cause, f"GPU {which}: {evidence}", fix))
-    _blame(ledger, nodes, faults)
+        which = _named(ledger, node, [outcome.trial.parts[0].gpus[0] for outcome in failures], cause)
+        faults[node] = Fault("gpu" if some else "node", Diagnosis(cause, f"{which}: {evidence}", fix))
+    _blame(ledger, ledger.open_nodes(), faults)
     if ledger.policy.backend == "nccl":
-        for check in checks_from(Source.EACH_GPU):
-            yield from judging.judge(ledger, check, judging.from_outcomes(check, outcomes))
+        yield from examination.judge(ledger, outcomes)
+    cards.compare(ledger)
+
+
+def _named(ledger: Ledger, node: str, numbers: Sequence[int], cause: str) -> str:
+    """Note the cause on these GPUs, and give their names. With gloo a rank has no GPU."""
+    if ledger.policy.backend != "nccl":
+        return listing(f"Rank {number}" for number in numbers)
+    for number in numbers:
+        ledger.gpu_causes.setdefault((node, number), []).append(cause)
+    return listing(str(ledger.gpus[node][number]) for number in numbers)
 
 
 def interconnect(ledger: Ledger) -> Plan[None]:
@@ -117,11 +138,9 @@ def interconnect(ledger: Ledger) -> Plan[None]:
         yield from isolation.run([neighbours(gpus)] if len(gpus) > 2 else [])
         cause, evidence, fix = diagnose(history)
         if bad := isolation.bad():
-            evidence += f" GPU {listing(map(str, bad))} fails beside GPUs that pass with each other."
+            evidence += f" {_named(ledger, node, bad, cause)} fails beside GPUs that pass with each other."
         faults[node] = Fault("gpu" if bad else "node", Diagnosis(cause, evidence, fix))
 
     yield from together(localise(node, history) for node, history in zip(nodes, histories) if not history[-1].ok)
     _blame(ledger, nodes, faults)
-    outcomes = [history[-1] for history in histories if history[-1].ok]
-    for check in checks_from(Source.INSIDE):
-        yield from judging.judge(ledger, check, judging.from_outcomes(check, outcomes))
+    yield from paths.judge(ledger, [history[-1] for history in histories if history[-1].ok])

@@ -27,7 +27,12 @@ def without_detail(text: str, path: str) -> str:
     """The little of a report that `parse` needs. The rest is dropped as it is read, and never all in memory."""
 
     def slim(entry: dict[str, Any]) -> dict[str, Any] | None:
-        if isinstance(entry.get("purpose"), str):  # A round, a pair or a failure.
+        # A round, a pair or a failure; a GPU or a card; a point of a burn-in.
+        if (
+            isinstance(entry.get("purpose"), str)
+            or isinstance(entry.get("bus"), str)
+            or entry.keys() == {"seconds", "figures"}
+        ):
             return None
         if isinstance(entry.get("gpus"), list) and "cpu" in entry:
             return {"cpu": entry["cpu"], "gpus": entry["gpus"]}

@@ -13,14 +13,14 @@ from ..._base.findings import Finding, FindingEntry
 from ..._base.masking import masked
 from ..._base.text import listing, natural, plural, printable
 from ..launch.base import Roster
-from ..plan.checks import CHECKS, Source
+from ..plan.checks import Source, checks_from
 from ..plan.diagnosis import symptom
 from ..plan.ledger import Ledger
 from ..plan.trials import Outcome
 from ..plan.whole import peak
 from ..settings import Settings
-from . import rules
-from .schema import SCHEMA_VERSION, WORST_FIRST, Failure, Group, NodeEntry, Pair, Report, Round, Verdict
+from . import gpus, rules
+from .schema import SCHEMA_VERSION, WORST_FIRST, BurnInEntry, Failure, Group, NodeEntry, Pair, Report, Round, Verdict
 
 
 def build(
@@ -30,12 +30,14 @@ def build(
     rounds: list[Round],
     failures: Sequence[Outcome],
     started: float,
+    burn_in: BurnInEntry | None = None,
 ) -> Report:
     nodes = _nodes(roster, ledgers.values())
     groups = sorted((_group(name, ledger) for name, ledger in ledgers.items()), key=lambda group: -group["ranks"])
     unused_baseline, baseline_used = _unused_baseline(settings, ledgers.values())
     problems = [*roster.problems, *([] if baseline_used else unused_baseline)]
     hints = [item for ledger in ledgers.values() for item in ledger.hints]
+    each_gpu = gpus.entries(ledgers.values())
     report: Report = {
         "schema_version": SCHEMA_VERSION,
         "verdict": "inconclusive",
@@ -48,7 +50,7 @@ def build(
         "findings": _listed([*roster.findings, *(item for ledger in ledgers.values() for item in ledger.findings)]),
         "problems": _listed(_merged(problems)),
         "hints": _listed([*hints, *(unused_baseline if baseline_used else [])]),
-        "notes": [*roster.notes, *_notes(settings, nodes)],
+        "notes": [*roster.notes, *_notes(settings, nodes), *gpus.notes(each_gpu, settings.policy.floors)],
         "nodes": nodes,
         "all_busy": False,
         "quarantine": [],
@@ -57,8 +59,11 @@ def build(
         "rounds": rounds,
         "pairs": [_pair(outcome) for ledger in ledgers.values() for outcome in ledger.pairs],
         "failures": list(map(_failure, failures)),
+        "gpus": each_gpu,
         "node_facts": {name: _node_facts(ledger, name) for ledger in ledgers.values() for name in ledger.facts},
     }
+    if burn_in and settings.duration:
+        report["burn_in"] = burn_in
     _conclude(report, roster)
     if any(node["state"] != "untested" for node in nodes.values()):
         report["findings"] += _listed(rules.broken(settings.rules, report))
@@ -83,13 +88,19 @@ def _unused_baseline(settings: Settings, ledgers: Iterable[Ledger]) -> tuple[lis
 
 def _node_facts(ledger: Ledger, node: str) -> dict[str, object]:
     facts: dict[str, object] = {**ledger.facts[node], "settings": masked(ledger.facts[node]["settings"])}
-    for check in CHECKS:
-        values = [
-            None if value is None else float(f"{value:.5g}")
-            for value in ledger.figures.get(node, {}).get(check.name, [])
-        ]
+    facts["cards"] = [
+        {
+            **{key: value for key, value in card.items() if key not in ("state", "remarks")},
+            "uncorrected_errors": None,
+            "pcie_width": None,
+            **card["state"],
+        }
+        for card in ledger.facts[node]["cards"]
+    ]
+    for check in checks_from(Source.NODE_FACTS, Source.INSIDE, Source.EACH_GPU):
+        values = [value and gpus.rounded(value) for value in ledger.figures.get(node, {}).get(check.name, [])]
         if values:
-            facts[check.name] = values if check.source in (Source.EACH_GPU, Source.CARD_FACTS) else values[0]
+            facts[check.name] = values if check.source is Source.EACH_GPU else values[0]
     if node in ledger.transports:
         facts["transports"] = {str(gpu): names for gpu, names in ledger.transports[node].items()}
     return facts
@@ -146,7 +157,7 @@ def _group(name: str, ledger: Ledger) -> Group:
         "name": name,
         "nodes": list(final.trial.nodes) if final else [],
         "ranks": len(final.ranks) if final else 0,
-        "peak_busbw": peak(final) if final else None,
+        "peak_busbw": (peak(final) or None) if final else None,
         "transports": sorted({transport for found in ranks for transport in found}),
         "collectives": final.table() if final else {},
     }

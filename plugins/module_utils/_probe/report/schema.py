@@ -8,6 +8,7 @@ from ..._base.findings import FindingEntry
 from ..contracts import Backend
 from ..method import Bandwidths
 from ..plan.ledger import State
+from ..plan.timeline import Point
 
 SCHEMA_VERSION = 1
 WORST_FIRST: tuple[State, ...] = ("faulty", "suspect", "untested", "healthy")
@@ -67,6 +68,28 @@ class QuarantineEntry(TypedDict):
     why: str
 
 
+class GpuEntry(TypedDict):
+    node: str
+    index: int
+    model: str
+    bus: str
+    serial: str
+    uuid: str
+    # `untested` where nothing was found, but no work ran on it.
+    verdict: State
+    causes: list[str]
+    figures: dict[str, float]
+    floors: dict[str, float]
+    unread: list[str]
+
+
+class BurnInEntry(TypedDict):
+    seconds: float
+    cycles: int
+    interrupted: bool
+    curves: list[Point]
+
+
 class _Always(TypedDict):
     schema_version: int
     verdict: Verdict
@@ -88,6 +111,7 @@ class _Always(TypedDict):
     rounds: list[Round]
     pairs: list[Pair]
     failures: list[Failure]
+    gpus: list[GpuEntry]
     # Each node's facts, with each check's figures under the check's name.
     node_facts: dict[str, dict[str, object]]
 
@@ -95,3 +119,4 @@ class _Always(TypedDict):
 class Report(_Always, total=False):
     quarantined: list[str]
     released: list[str]
+    burn_in: BurnInEntry

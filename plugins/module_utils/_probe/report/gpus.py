@@ -1,0 +1,68 @@
+"""What the report says of each GPU, and what it could not tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..._base.text import listing
+from ..plan.checks import Source, checks_from
+from ..plan.expected import Overrides, names_model
+from ..plan.gpus import Gpu
+from ..plan.ledger import Ledger, State, grouped
+from .schema import GpuEntry
+
+
+def rounded(value: float) -> float:
+    return int(value) if value == int(value) else float(f"{value:.5g}")
+
+
+def entries(ledgers: Iterable[Ledger]) -> list[GpuEntry]:
+    return [_entry(ledger, gpu) for ledger in ledgers for gpus in ledger.gpus.values() for gpu in gpus]
+
+
+def _entry(ledger: Ledger, gpu: Gpu) -> GpuEntry:
+    place, card, figures = (gpu.node, gpu.number), gpu.card, {}
+    for check in checks_from(Source.CARD, Source.EACH_GPU):
+        values = ledger.figures.get(gpu.node, {}).get(check.name, [])
+        if gpu.number < len(values) and (value := values[gpu.number]) is not None:
+            figures[check.name] = rounded(value)
+    causes = list(
+        dict.fromkeys(cause for cause in ledger.gpu_causes.get(place, []) if cause not in ledger.policy.waived)
+    )
+    verdict: State = "healthy" if "tflops" in figures else "untested"
+    if causes:
+        verdict = "faulty" if ledger.states.get(gpu.node) == "faulty" else "suspect"
+    return GpuEntry(
+        node=gpu.node,
+        index=gpu.number,
+        model=gpu.model,
+        bus=card["bus"] if card else "",
+        serial=card["serial"] if card else "",
+        uuid=card["uuid"] if card else "",
+        verdict=verdict,
+        causes=causes,
+        figures=figures,
+        floors={name: rounded(floor) for name, floor in ledger.floors.get(place, {}).items()},
+        unread=_unread(gpu, figures),
+    )
+
+
+def _unread(gpu: Gpu, figures: dict[str, float]) -> list[str]:
+    unread = [name for name, value in gpu.card["state"].items() if value is None] if gpu.card else ["card"]
+    if "tflops" in figures:
+        unread += [check.name for check in checks_from(Source.EACH_GPU) if check.name not in figures]
+    return unread
+
+
+def notes(gpus: Sequence[GpuEntry], overrides: Overrides) -> Iterator[str]:
+    if lacking := [gpu for gpu in gpus if gpu["unread"]]:
+        names = sorted({name for gpu in lacking for name in gpu["unread"]})
+        nodes = dict.fromkeys(gpu["node"] for gpu in lacking)
+        yield f"On {listing(nodes)}, these could not be read, and were not judged: {', '.join(names)}."
+    unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"])
+    for alike in grouped(unknown, lambda gpu: gpu["model"]):
+        judged = "only held to its peers" if len(alike) > 2 else "not judged, for lack of peers too"
+        yield f"There are no expected figures for {alike[0]['model']}, so its speed was {judged}. See ddp_probe_floors."
+    models = {gpu["model"] for gpu in gpus if "tflops" in gpu["figures"]}
+    if unused := [name for name in overrides if not any(names_model(name, model) for model in models)]:
+        yield f"ddp_probe_floors names {listing(unused)}, but no such GPU was measured."
