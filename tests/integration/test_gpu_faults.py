@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -40,7 +41,9 @@ def test_healthy_cards_are_listed_and_a_power_limit_is_a_hint(lab, fault):
 def test_a_sick_card_is_named_on_both_vendors(lab, fault, launcher, on_amd, on_nvidia):
     fault("gpu", AMD, on_amd[0])
     fault("gpu", NVIDIA, on_nvidia[0])
-    play = lab.probe(ddp_probe_launcher=launcher, ddp_probe_nodes=[f"gpu-{n}" for n in range(1, 7)]).failed()
+    play = lab.probe(
+        ddp_probe_launcher=launcher, ddp_probe_python=sys.executable, ddp_probe_nodes=[f"gpu-{n}" for n in range(1, 7)]
+    ).failed()
     assert (play.found, list(play.unhealthy)) == (
         [("gpu", [AMD], on_amd[1]), ("gpu", [NVIDIA], on_nvidia[1])],
         [AMD, NVIDIA],

@@ -28,6 +28,8 @@
     step_timeout: "{{ ddp_probe_step_timeout | default(omit) }}"
     start_timeout: "{{ ddp_probe_start_timeout | default(omit) }}"
     all_pairs: "{{ ddp_probe_all_pairs | default(omit) }}"
+    duration: "{{ ddp_probe_duration | default(omit) }}"
+    floors: "{{ ddp_probe_floors | default(omit) }}"
     collectives: "{{ ddp_probe_collectives | default(omit) }}"
     max_bytes: "{{ ddp_probe_max_bytes | default(omit) }}"
     cpu_ranks: "{{ ddp_probe_cpu_ranks | default(omit) }}"

@@ -105,7 +105,10 @@ class Ledger:
             facts, hardware = self.facts.get(node), self.targets[node].hardware
             # A node that shows no GPU is still of its kind, where the launcher knows the kind.
             models = frozenset(facts["gpus"]) if facts and not hardware else frozenset()
-            return hardware, facts["cpu"] if facts else None, models
+            # With gloo, torch names no GPU.
+            on_cpus = facts and self.policy.backend == "gloo"
+            cards = frozenset(card["model"] for card in facts["cards"] if card["model"]) if facts and on_cpus else None
+            return hardware, facts["cpu"] if facts else None, models, cards
 
         return grouped(nodes, kind)
 
