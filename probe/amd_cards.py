@@ -50,6 +50,7 @@ def _card(device: Path, driver: str) -> Card:
         serial=text_of(device / "serial_number"),
         uuid=text_of(device / "unique_id"),
         vbios=text_of(device / "vbios_version"),
+        domain="",
         state={
             "uncorrected_errors": total(_count("ue", text) for text in blocks.values()),
             "deferred_errors": total(_count("de", text) for text in blocks.values()),

@@ -10,6 +10,7 @@ import resource
 import shutil
 import socket
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 
 import amd_cards
@@ -18,6 +19,13 @@ from contracts import Card, Interface, Machine, RdmaPort
 from reading import number, text_of
 
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
+_PORT_COUNTERS = (
+    "link_downed",
+    "excessive_buffer_overrun_errors",
+    "local_link_integrity_errors",
+    "symbol_error",
+    "link_error_recovery",
+)
 
 
 def describe(root: Path = Path("/")) -> Machine:
@@ -39,7 +47,15 @@ def describe(root: Path = Path("/")) -> Machine:
         "settings": {key: value for key, value in sorted(os.environ.items()) if re.match("[NR]CCL_", key)},
         "interfaces": interfaces(root),
         "rdma_ports": rdma_ports(root),
+        "switches": slurm_switches(os.environ),
+        "imex_channel": any(root.glob("dev/nvidia-caps-imex-channels/channel*")),
     }
+
+
+def slurm_switches(environment: Mapping[str, str]) -> list[str]:
+    """The address ends in the node's name, which may have dots of its own. Its pattern says where that begins."""
+    names, kinds = (environment.get(f"SLURM_TOPOLOGY_ADDR{end}", "").split(".") for end in ("", "_PATTERN"))
+    return [name for name, kind in zip(names, kinds) if kind in ("switch", "block")]
 
 
 def cards(root: Path = Path("/"), bus: str | None = None) -> list[Card]:
@@ -74,18 +90,26 @@ def interface_towards(host: str) -> str | None:
     return next((name for name, item in interfaces().items() if item["address"] == own), None)
 
 
-def rdma_ports(root: Path) -> list[RdmaPort]:
+def rdma_ports(root: Path = Path("/")) -> list[RdmaPort]:
     ports = []
+    default_routes = re.findall(r"^(\S+)\t00000000\t", text_of(root / "proc/net/route"), re.MULTILINE)
     for port in sorted(root.glob("sys/class/infiniband/*/ports/*")):
         gids = [entry.name for entry in (port / "gids").glob("*") if text_of(entry).strip("0:")]
-        verbs = (port.parent.parent / "device/infiniband_verbs").glob("*")
+        device = port.parent.parent / "device"
+        verbs = (device / "infiniband_verbs").glob("*")
+        counters = {name: number(text_of(port / "counters" / name)) for name in _PORT_COUNTERS}
         description: RdmaPort = {
             "name": f"{port.parent.parent.name}:{port.name}",
             "active": text_of(port / "state").endswith(": ACTIVE"),
-            "usable": any((root / "dev/infiniband" / device.name).exists() for device in verbs),
+            "usable": any((root / "dev/infiniband" / entry.name).exists() for entry in verbs),
             "gbit": number(text_of(port / "rate")),
             "link_layer": text_of(port / "link_layer"),
             "gids": {index: text_of(port / "gid_attrs/types" / index) for index in sorted(gids, key=int)[:16]},
+            # Azure gives every machine such an adapter.
+            "management": port.parent.parent.name.startswith("mlx5_an")
+            or any((device / "net" / name).exists() for name in default_routes),
+            "virtual": (device / "physfn").exists(),
+            "counters": {name: value for name, value in counters.items() if value is not None},
         }
         ports.append(description)
     return ports

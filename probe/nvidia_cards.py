@@ -61,7 +61,15 @@ def parse(output: str) -> list[Card]:
 
 def _lost(bus: str, message: str) -> Card:
     return Card(
-        bus=bus, driver="", model="", serial="", uuid="", vbios="", state={"lost": 1}, remarks={"lost": message}
+        bus=bus,
+        driver="",
+        model="",
+        serial="",
+        uuid="",
+        vbios="",
+        domain="",
+        state={"lost": 1},
+        remarks={"lost": message},
     )
 
 
@@ -74,6 +82,7 @@ def _card(gpu: Element, driver: str) -> Card:
         """From the first path that has one: drivers have moved several fields."""
         return next((value for path in paths if (value := number(text(path))) is not None), None)
 
+    cluster = text("fabric/clusterUuid")
     card = Card(
         bus=gpu.get("id", ""),
         driver=driver,
@@ -81,6 +90,8 @@ def _card(gpu: Element, driver: str) -> Card:
         serial=text("serial"),
         uuid=text("uuid"),
         vbios=text("vbios_version"),
+        # A board whose NVLink ends at its node has a UUID of zeros.
+        domain=f"{cluster}.{text('fabric/cliqueId')}" if cluster.strip("0-") else "",
         state={
             "lost": 0,
             "uncorrected_errors": _uncorrected(gpu),

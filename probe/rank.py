@@ -24,7 +24,7 @@ def work(job: Job, gpu: int, rank: int, listener: int | None, report: Callable[[
     if job["work"] == "inspect":
         return {"facts": inspect(job["backend"])}
     if job["work"] == "cards":
-        return {"cards": machine.cards()}
+        return {"cards": machine.cards(), "ports": machine.rdma_ports()}
     device = open_device(job["backend"], gpu)
     if not job["meeting"]:
         enter("compute")
@@ -65,6 +65,8 @@ def _join(backend: Backend, meeting: Meeting, rank: int, listener: int | None, e
         # The log is the only proof of the transport. Setting a subsystem replaces NCCL's defaults.
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET,ENV,BOOTSTRAP")
         os.environ.pop("NCCL_DEBUG_FILE", None)
+        if not meeting["nvlink"]:
+            os.environ["NCCL_MNNVL_ENABLE"] = "0"
     elif interface := machine.interface_towards(meeting["peer"]):
         # Left alone, gloo binds to what the host's name resolves to, which is often loopback.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

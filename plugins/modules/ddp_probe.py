@@ -122,6 +122,14 @@ options:
   min_pair_busbw:
     description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
     type: float
+  min_bisection_busbw:
+    description: Floor in GB/s for what crosses between two halves of the nodes, with all their pairs at work.
+    type: float
+  topology:
+    description:
+      - A mapping from each switch's name to the nodes below it, or the keys of node labels from the spine down.
+      - Without it, well-known labels or Slurm's topology are used. It orders the pairs and names switches.
+    type: raw
   baseline_file:
     description:
       - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
@@ -247,6 +255,8 @@ ARGUMENT_SPEC = {
     "cpu_ranks": {"type": "int", "default": 1},
     "min_busbw": {"type": "float"},
     "min_pair_busbw": {"type": "float"},
+    "min_bisection_busbw": {"type": "float"},
+    "topology": {"type": "raw"},
     "baseline_file": {"type": "str"},
     "rules": {"type": "raw"},
     "waive": {"type": "list", "elements": "str", "default": []},

@@ -11,6 +11,8 @@ FACTS = {
     "gpus": [],
     "cards": [],
     "devices": [],
+    "switches": [],
+    "imex_channel": False,
     "rdma_ports": [],
     "settings": {},
     "interfaces": {},

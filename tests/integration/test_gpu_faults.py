@@ -42,7 +42,9 @@ def test_a_sick_card_is_named_on_both_vendors(lab, fault, launcher, on_amd, on_n
     fault("gpu", AMD, on_amd[0])
     fault("gpu", NVIDIA, on_nvidia[0])
     play = lab.probe(
-        ddp_probe_launcher=launcher, ddp_probe_python=sys.executable, ddp_probe_nodes=[f"gpu-{n}" for n in range(1, 7)]
+        ddp_probe_launcher=launcher,
+        ddp_probe_python=sys.executable if launcher == "ssh" else "python3",
+        ddp_probe_nodes=[f"gpu-{n}" for n in range(1, 7)],
     ).failed()
     assert (play.found, list(play.unhealthy)) == (
         [("gpu", [AMD], on_amd[1]), ("gpu", [NVIDIA], on_nvidia[1])],
@@ -55,23 +57,21 @@ def test_a_sick_card_is_named_on_both_vendors(lab, fault, launcher, on_amd, on_n
     assert blamed == {(AMD, "1"): on_amd[1], (NVIDIA, "1"): on_nvidia[1]}
 
 
-def test_a_two_minute_burn_in_names_a_fault_of_its_second_minute(lab, fault):
-    process = lab.start(
-        "probe.yml", ddp_probe_backend="gloo", ddp_probe_duration="2m", ddp_probe_nodes="gpu-4,gpu-5,gpu-6"
-    )
-    read_until(process, "Burn-in: 0:01:")
+def test_a_burn_in_names_a_fault_that_starts_during_it(lab, fault):
+    process = lab.start("playbooks/probe.yml", ddp_probe_duration="15s", ddp_probe_nodes="gpu-4,gpu-5,gpu-6")
+    read_until(process, "Burn-in: ")
     fault("gpu", NVIDIA, "ecc")
     play = lab.finish(process).failed("2 nodes still passing")
     assert (play.found, play.unhealthy) == ([("gpu", [NVIDIA], "ecc-errors")], {NVIDIA: "faulty"})
     burn_in = play.report["burn_in"]
-    (point,) = (point for point in burn_in["curves"] if point["figures"]["uncorrected_errors"].get(NVIDIA))
-    assert 60 < point["seconds"] < 120 <= burn_in["seconds"]
+    errors = [point["figures"]["uncorrected_errors"].get(NVIDIA) for point in burn_in["curves"]]
+    assert (errors[:2], errors.count(2), burn_in["seconds"] >= 15) == ([0, 0], 1, True)
     assert "<h2>Burn-in</h2>" in (lab.reports / "ddp_probe.html").read_text()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_burn_in_writes_its_report_and_gives_the_nodes_back(lab, how):
-    process = lab.start("probe.yml", ddp_probe_backend="gloo", ddp_probe_duration="8h", ddp_probe_nodes="gpu-1,gpu-2")
+    process = lab.start("playbooks/probe.yml", ddp_probe_duration="8h", ddp_probe_nodes="gpu-1,gpu-2")
     read_until(process, "Burn-in: ")
     os.kill(process.pid, how)
     process.communicate()

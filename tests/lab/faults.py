@@ -2,7 +2,7 @@
 
 from . import machines
 from .keeper import enter
-from .layout import STATE, LabError, node_address, node_names, options, pod_subnet
+from .layout import STATE, LabError, node_address, node_names, options, pod_subnet, rack_of
 from .shell import run, until
 
 
@@ -28,9 +28,29 @@ def _drop(node, peers, match=""):
     run(*enter(_known(node)), "nft", "-f", "-", input="\n".join(rules))
 
 
+def _shape(inside, link, mbit):
+    shaper = ["tbf", "rate", f"{mbit}mbit", "burst", "64k", "latency", "50ms"] if mbit else ["noqueue"]
+    run(*inside, "tc", "qdisc", "replace", "dev", link, "root", *shaper)
+
+
 def slow(node, mbit):
-    shaper = ["tbf", "rate", f"{mbit}mbit", "burst", "64k", "latency", "50ms"]
-    run(*enter(_known(node)), "tc", "qdisc", "replace", "dev", "eth0", "root", *shaper)
+    _shape(enter(_known(node)), "eth0", mbit)
+
+
+def uplink(rack, mbit):
+    inside = [node for node in _nodes() if rack_of(node) == rack]
+    if not inside:
+        raise LabError(f"there is no rack {rack}; start the lab with --racks, and name one such as rack-1")
+    if mbit:
+        _shape_uplink(rack, mbit)
+    else:
+        for node in inside:
+            _drop(node, [other for other in _nodes() if other not in inside])
+
+
+def _shape_uplink(rack, mbit):
+    for end in ("up", "down"):
+        _shape(enter(), f"{rack}-{end}", mbit)
 
 
 def cut(node, peer):
@@ -61,8 +81,10 @@ def controllers():
 
 
 def clear():
+    for rack in set(filter(None, map(rack_of, _nodes()))):
+        _shape_uplink(rack, None)
     for node in _nodes():
         run(*enter(node), "nft", "flush", "ruleset")
-        run(*enter(node), "tc", "qdisc", "replace", "dev", "eth0", "root", "noqueue")
+        slow(node, None)
         machines.driver(node).touch()
         machines.sicken(node, None)

@@ -23,6 +23,7 @@ from .layout import (
     node_names,
     options,
     pod_subnet,
+    rack_of,
 )
 from .shell import run, spawn, until
 from .standins import olm
@@ -103,11 +104,17 @@ def _usable(node):
 
 
 def _network(nodes):
-    """One bridge, one link to each node, and no default route anywhere."""
+    """One bridge, or one for each rack with an uplink to it; one link to each node; and no default route anywhere."""
     hub = ["link set lo up", "link add br0 type bridge", f"addr add {HUB}/24 dev br0", "link set br0 up"]
+    for rack in dict.fromkeys(filter(None, map(rack_of, nodes))):
+        hub += [f"link add {rack} type bridge", f"link add {rack}-up type veth peer name {rack}-down"]
+        hub += [f"link set {rack} up", f"link set {rack}-up master {rack} up", f"link set {rack}-down master br0 up"]
     for node in nodes:
         hub += [f"netns add {node}", f"link add {node} type veth peer name eth0 netns {node}"]
-        hub += [f"link set {node} master br0 up", f"route add {pod_subnet(node)} via {node_address(node)}"]
+        hub += [
+            f"link set {node} master {rack_of(node) or 'br0'} up",
+            f"route add {pod_subnet(node)} via {node_address(node)}",
+        ]
     run("ip", "-batch", "-", input="\n".join(hub))
     for node in nodes:
         own = ["link set lo up", f"addr add {node_address(node)}/24 dev eth0", "link set eth0 up"]

@@ -62,6 +62,12 @@ def options():
     return json.loads((STATE / "options.json").read_text())
 
 
+def rack_of(name):
+    """The nodes are dealt to the racks two at a time, so that their names do not simply follow the racks."""
+    racks = options()["racks"]
+    return f"rack-{(node_index(name) - 1) // 2 % racks + 1}" if racks else None
+
+
 def environment():
     """The environment of the lab's own programs, and of `lab run`."""
     folders = [

@@ -38,7 +38,13 @@ HEALTHY = {
 
 def card(number=0, **state):
     identity = {"bus": f"0000:4{number}:00.0", "serial": f"S{number}", "uuid": f"GPU-{number}", "vbios": "96"}
-    return {**identity, "driver": "580", "model": "H100", "state": {**HEALTHY, **state}, "remarks": {}}
+    return {**identity, "driver": "580", "model": "H100", "domain": "", "state": {**HEALTHY, **state}, "remarks": {}}
+
+
+def port(number=0, **changes):
+    kind = {"gbit": 400, "link_layer": "InfiniBand", "gids": {}, "management": False, "virtual": False}
+    counters = {"link_downed": 3, "symbol_error": 0}
+    return {"name": f"mlx5_{number}:1", "active": True, "usable": True, **kind, "counters": counters, **changes}
 
 
 def name(index):
@@ -83,19 +89,13 @@ class Cluster:
     def probe(self, **policy):
         self.random, self.rounds = random.Random(self.seed), []
         self.nodes = [name(index) for index in range(self.size)]
-        targets = [
-            Target(
-                node,
-                hardware=self.hardware.get(node, "h"),
-                offers_rdma=self.rdma,
-                marked=node in self.marked,
-                sharers=self.sharers,
-            )
-            for node in self.nodes
-        ]
-        ledger = Ledger(targets, Policy(**policy))
+        ledger = Ledger(map(self.target, self.nodes), Policy(**policy))
         self.play(rounds.probe(ledger))
         return ledger
+
+    def target(self, node):
+        hardware, marked = self.hardware.get(node, "h"), node in self.marked
+        return Target(node, hardware=hardware, offers_rdma=self.rdma, marked=marked, sharers=self.sharers)
 
     def play(self, plan):
         with contextlib.suppress(StopIteration):
@@ -119,7 +119,8 @@ class Cluster:
         if trial.kind == "inspect":
             result = {"facts": self.describe(trial.nodes[0])}
         elif trial.kind == "cards":
-            result = {"cards": self.describe(trial.nodes[0])["cards"]}
+            facts = self.describe(trial.nodes[0])
+            result = {"cards": facts["cards"], "ports": facts["rdma_ports"]}
         elif trial.kind == "compute":
             result = self.examine(places[0]) if trial.load else {"wrong": 0, **self.compute.get(places[0], {})}
         else:
@@ -139,7 +140,7 @@ class Cluster:
         result["figures"] = {
             name: result.pop(name, self.vary(self.random.uniform(*H100[name])) / rivals) for name in H100
         }
-        result["cards"] = [card(place[1], **self.cards.get(place, {}))]
+        result["cards"] = self.describe(place[0])["cards"][place[1] : place[1] + 1]
         return result
 
     def describe(self, node) -> Facts:
@@ -164,6 +165,8 @@ class Cluster:
             "memlock_bytes": None,
             "interfaces": {"eth0": {"address": node, "mtu": 9000}},
             "rdma_ports": [],
+            "switches": [],
+            "imex_channel": False,
             **self.facts.get(node, {}),
         }
 

@@ -48,6 +48,9 @@ def test_sizes_reach_the_peak_and_fit_free_memory():
 
 def test_rdma_ports_are_read_from_sys(tmp_path):
     files = {
+        "proc/net/route": "Iface\tDestination\tGateway\nens1\t00000000\t010200C0\n",
+        "sys/class/infiniband/mlx5_0/device/net/ens1/mtu": "1500",
+        "sys/class/infiniband/mlx5_0/ports/1/counters/link_downed": "2\n",
         "sys/class/infiniband/mlx5_0/ports/1/state": "4: ACTIVE\n",
         "sys/class/infiniband/mlx5_0/ports/1/rate": "400 Gb/sec (4X NDR)\n",
         "sys/class/infiniband/mlx5_0/ports/1/link_layer": "Ethernet\n",
@@ -66,6 +69,9 @@ def test_rdma_ports_are_read_from_sys(tmp_path):
             "gbit": 400,
             "link_layer": "Ethernet",
             "gids": {"3": "RoCE v2"},
+            "management": True,
+            "virtual": False,
+            "counters": {"link_downed": 2},
         }
     ]
 
@@ -111,3 +117,8 @@ def test_a_monitoring_daemon_does_not_make_an_amd_node_busy(tmp_path):
         path.parent.mkdir(parents=True)
         path.write_text(text)
     assert on_the_node("amd_cards").processes(tmp_path) == 2
+
+
+def test_slurms_switches_leave_out_the_nodes_own_name():
+    told = {"SLURM_TOPOLOGY_ADDR": "s0.s4.gpu1.example", "SLURM_TOPOLOGY_ADDR_PATTERN": "switch.switch.node"}
+    assert (machine.slurm_switches(told), machine.slurm_switches({})) == (["s0", "s4"], [])

@@ -125,7 +125,7 @@ def test_every_cause_in_the_code_is_in_the_registry():
     """The cause is the second argument of these calls, or the fourth of a ledger's."""
     places = {"Obstacle": 1, "problem": 1, "Trouble": 0, "Diagnosis": 0, "Finding": 2, "hint": 2}
     places.update(conclude=3, conclude_unless_waived=3)
-    named = {check.cause for check in CHECKS}
+    named = {check.cause for check in CHECKS if check.cause}
     for path in (ROOT / "plugins").rglob("*.py"):
         for call in ast.walk(ast.parse(path.read_text())):
             place = places.get(ast.unparse(call.func).rpartition(".")[2]) if isinstance(call, ast.Call) else None
@@ -133,5 +133,13 @@ def test_every_cause_in_the_code_is_in_the_registry():
                 named.add(call.args[place].value)
     assert {"csv", "olm-failed", "no-ipam", "slow-link"} <= named <= causes.CAUSES.keys()
     assert len(causes.CAUSES) == sum(map(len, causes.SECTIONS.values()))
-    rounds = {causes.NETWORK, causes.NETWORK_SPEED, causes.FLOOR, causes.TRANSPORT}
+    rounds = {
+        causes.NETWORK,
+        causes.NETWORK_SPEED,
+        causes.FLOOR,
+        causes.TRANSPORT,
+        causes.BURN_IN,
+        causes.PORT_COUNTERS,
+        causes.NVLINK_DOMAIN,
+    }
     assert {cause.cleared_by for cause in causes.CAUSES.values()} <= rounds | {check.name for check in CHECKS}

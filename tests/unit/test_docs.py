@@ -29,4 +29,5 @@ def test_links_lead_somewhere(page):
 def test_every_variable_that_the_manual_names_exists():
     prefixes = "|".join(["gpuready", *_roles.MODULES])
     named = {name for page in PAGES for name in re.findall(rf"\b(?:{prefixes})_\w+", page.read_text())}
-    assert named - set(_roles.variables()) == {"gpu_metrics_info"}
+    # A module and a file.
+    assert named - set(_roles.variables()) == {"gpu_metrics_info", "ddp_probe_gpus"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from unit.builders import probe_settings, report_of
-from unit.simulation import SOCKET, Cluster, found, unhealthy
+from unit.simulation import SOCKET, Cluster, found, port, unhealthy
 
 from plugins.module_utils._logs.explain import explain_text
 from plugins.module_utils._probe.report import baseline
@@ -16,10 +16,6 @@ from plugins.plugin_utils._probe_report.page import page
 HERE = Path(__file__).parent
 EVERY = [f"n{index}" for index in range(8)]
 NO_GPUDIRECT = "n:1:1 [0] NCCL INFO NET/{} : GPU Direct RDMA Disabled for HCA 0 'eth0'"
-
-
-def port(link_layer="InfiniBand", usable=True, active=True):
-    return {"name": "mlx5_0:1", "active": active, "usable": usable, "gbit": 400, "link_layer": link_layer, "gids": {}}
 
 
 def test_a_healthy_job_on_sockets_has_no_finding():
@@ -52,8 +48,8 @@ def test_the_xids_that_mean_hardware_are_known(xid, causes):
 @pytest.mark.parametrize(
     ("adapter", "causes"),
     [
-        (port("Ethernet", usable=False), []),
-        (port("Ethernet"), ["socket-fallback"]),
+        (port(link_layer="Ethernet", usable=False), []),
+        (port(link_layer="Ethernet"), ["socket-fallback"]),
         (port(usable=False), ["socket-fallback"]),
     ],
 )
@@ -95,7 +91,7 @@ def test_a_waiver_of_uneven_speed_hides_no_slow_node_and_no_floor():
     ],
 )
 def test_a_waiver_of_a_dead_port_hides_no_slow_node(faults, causes):
-    facts = {node: {"rdma_ports": [port(), port(active=node != "n1")]} for node in EVERY}
+    facts = {node: {"rdma_ports": [port(0), port(1, active=node != "n1")]} for node in EVERY}
     ledger = Cluster(8, gpus=2, facts=facts, **faults).probe(waived=frozenset(["rdma-ports-degraded"]))
     assert [(finding.nodes, finding.cause) for finding in ledger.findings] == [(("n1",), cause) for cause in causes]
 

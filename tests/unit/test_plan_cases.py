@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import pytest
-from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, card, found, unhealthy
+from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, card, found, port, unhealthy
 
 from plugins.module_utils._probe.plan.history import Baseline
 
@@ -12,10 +12,6 @@ EVERY = [f"n{index}" for index in range(8)]
 
 def link(*ends):
     return frozenset(ends)
-
-
-def port(active=True):
-    return {"name": "mlx5_0:1", "active": active, "usable": True, "gbit": 400, "link_layer": "InfiniBand", "gids": {}}
 
 
 @pytest.mark.parametrize(
@@ -151,11 +147,11 @@ def test_the_odd_one_out_is_a_hint(difference):
     [
         ("gpu-count-differs", {"gpus": ["H100"] * 3}),
         ("pcie-degraded", {"cards": [card(0), card(1), card(2, pcie_width=8), card(3)]}),
-        ("rdma-ports-degraded", {"rdma_ports": [port(), port(active=False)]}),
+        ("rdma-ports-degraded", {"rdma_ports": [port(0), port(1, active=False)]}),
     ],
 )
 def test_less_hardware_than_its_like_is_suspect_unless_waived(cause, lack):
-    facts = {node: {"rdma_ports": [port(), port()], **(lack if node == "n1" else {})} for node in EVERY}
+    facts = {node: {"rdma_ports": [port(0), port(1)], **(lack if node == "n1" else {})} for node in EVERY}
     ledger = Cluster(8, gpus=4, facts=facts).probe()
     assert ([finding.cause for finding in ledger.findings], unhealthy(ledger)) == ([cause], {"n1": "suspect"})
     assert not unhealthy(Cluster(8, gpus=4, facts=facts).probe(waived=frozenset([cause])))
@@ -176,7 +172,7 @@ def test_a_node_that_dies_in_the_last_round_is_not_taken_for_a_link():
 def first_pairs_only(cluster, faults, fault):
     def change(trials):
         faults.clear()
-        if trials[0].purpose == "pairs":
+        if trials[0].purpose == "pairs" and not cluster.pair_rounds():
             faults.update(fault)
 
     cluster.before_round = change

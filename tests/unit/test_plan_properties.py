@@ -1,6 +1,7 @@
 """The planner's promises, on seeded random clusters."""
 
 import random
+from collections import Counter
 
 import pytest
 from unit.simulation import Cluster, name, unhealthy
@@ -57,10 +58,11 @@ def test_with_a_healthy_majority_no_faulty_node_passes(size):
 
 
 @pytest.mark.parametrize("size", [size for size in SIZES if size >= 6])
-def test_five_pair_rounds_name_up_to_a_third_hung(size):
+def test_four_rounds_accuse_up_to_a_third_hung_and_six_try_them_with_each_other(size):
     for seed in range(SIZES[size]):
         dice = random.Random(seed)
         hung = dice.sample(range(size), dice.choice([size // 3, dice.randint(1, size // 3)]))
         cluster = Cluster(size, seed=seed, hung={name(index): "init" for index in hung})
         assert unhealthy(cluster.probe()) == dict.fromkeys(cluster.hung, "faulty"), seed
-        assert cluster.pair_rounds() <= 5, seed
+        rounds = Counter(trials[0].purpose for trials in cluster.rounds)
+        assert (rounds["pairs"] + rounds["new partners"] <= 4, rounds["across groups"] <= 6) == (True, True), seed

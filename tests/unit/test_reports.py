@@ -9,6 +9,7 @@ from unit.simulation import Cluster
 
 from plugins.module_utils._base.task import Error
 from plugins.plugin_utils._probe_report.files import ProbeFiles, facts_of
+from plugins.plugin_utils._probe_report.gpus import spreadsheet
 from plugins.plugin_utils._probe_report.junit import junit
 from plugins.plugin_utils._probe_report.page import page
 
@@ -89,3 +90,8 @@ def test_a_stored_report_of_format_1_is_a_baseline_for_its_own_backend():
     assert list(baseline.peaks) == [frozenset(baseline.speeds)]
     with pytest.raises(Error, match="measured with gloo"):
         probe_settings(**given)
+
+
+def test_the_spreadsheet_keeps_every_column_of_format_1():
+    stored = (STORED / "ddp_probe_gpus.v1.csv").read_text().splitlines()[0]
+    assert set(stored.split(",")) <= set(spreadsheet(report_of(Cluster(1))).splitlines()[0].split(","))

@@ -23,6 +23,9 @@ NETWORK_SPEED = "network-speed"
 FLOOR = "floor"
 TRANSPORT = "transport"
 BURN_IN = "burn-in"
+PORT_COUNTERS = "port-counters"
+NVLINK_DOMAIN = "nvlink-domain"
+RAILS = "rail_busbw"
 
 
 class Cause(NamedTuple):
@@ -415,6 +418,62 @@ _PROBE = (
         "A node is slow with every partner.",
         "Check its link speed, cable and error counters, and any traffic shaping or other load on it.",
         cleared_by=NETWORK_SPEED,
+    ),
+    Cause(
+        "slow-nic",
+        HARDWARE,
+        "One GPU of a node is slow through its NIC, with every partner.",
+        "Check that NIC's PCIe link with `lspci -vv`, and its cable and switch port.",
+        cleared_by=RAILS,
+    ),
+    Cause(
+        "slow-rail",
+        UNKNOWN,
+        "A rail is slow, and no single node explains it.",
+        "Check the rail's switches. If all rails are slow, check the NICs' PCIe links, ACS, and NCCL's settings.",
+        waivable=True,
+        cleared_by=RAILS,
+    ),
+    Cause(
+        "rail-switch",
+        HARDWARE,
+        "Several nodes have the same fault on the same rail.",
+        "Check the switch that this rail's cables lead to, and its uplinks.",
+    ),
+    Cause(
+        "uplink-down",
+        HARDWARE,
+        "A group of nodes works inside, and cannot reach the others.",
+        "Check the uplinks and routes of the switch above these nodes.",
+    ),
+    Cause(
+        "uplink-slow",
+        HARDWARE,
+        "A group of nodes is fast inside, and slow with the others even on a quiet fabric.",
+        "Check the speed, errors and load of the uplinks of the switch above these nodes.",
+        cleared_by=NETWORK_SPEED,
+    ),
+    Cause(
+        "slow-together",
+        UNKNOWN,
+        "All nodes together are far slower than their pairs predict.",
+        "Check the fabric's routing and congestion control, and NCCL's settings.",
+        waivable=True,
+    ),
+    Cause(
+        "rdma-port-errors",
+        HARDWARE,
+        "An RDMA port dropped its link or counted errors during the probe.",
+        "Clean or replace that port's cable and transceivers.",
+        waivable=True,
+        cleared_by=PORT_COUNTERS,
+    ),
+    Cause(
+        "nvlink-domain",
+        HARDWARE,
+        "NVLink between nodes fails or is slow, while their NICs work.",
+        "Read the logs of nvidia-imex and of the rack's NVLink switches, and `nvidia-smi nvlink -e`.",
+        cleared_by=NVLINK_DOMAIN,
     ),
     Cause(
         "slow-link",

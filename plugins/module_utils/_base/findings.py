@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from .causes import fix_for
 from .text import listing, printable
 
-Scope = Literal["gpu", "nic", "node", "link", "cluster"]
+Scope = Literal["gpu", "nic", "node", "link", "switch", "cluster"]
 
 
 class FindingEntry(TypedDict):

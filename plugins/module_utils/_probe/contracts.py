@@ -8,7 +8,8 @@ from __future__ import annotations
 from typing import Literal, TypedDict, get_args
 
 Backend = Literal["nccl", "gloo"]
-# `cards` reads the cards again. `speed` times one size, `reach` runs every collective on small sizes, and `full` is the
+# `cards` reads the cards and ports again. `speed` times one size, `reach` runs every collective on small sizes, and
+# `full` is the
 # sweep and the DDP step.
 Work = Literal["inspect", "cards", "compute", "speed", "reach", "full"]
 # In the order that a rank passes them.
@@ -27,6 +28,8 @@ class Card(TypedDict):
     serial: str
     uuid: str
     vbios: str
+    # The NVLink domain that spans nodes, where it is in one.
+    domain: str
     # By name. None is what could not be read, and what this vendor does not have is left out.
     state: dict[str, float | None]
     # The card's own words for a reading.
@@ -57,6 +60,11 @@ class RdmaPort(TypedDict):
     gbit: float | None
     link_layer: str
     gids: dict[str, str]
+    # It carries the host's default route, or is a cloud's own adapter for that.
+    management: bool
+    virtual: bool
+    # The error counters that could be read.
+    counters: dict[str, float]
 
 
 class Machine(TypedDict):
@@ -72,6 +80,10 @@ class Machine(TypedDict):
     settings: dict[str, str]
     interfaces: dict[str, Interface]
     rdma_ports: list[RdmaPort]
+    # As Slurm tells each task: from the spine down to the leaf.
+    switches: list[str]
+    # Whether it may use NVLink to other nodes.
+    imex_channel: bool
 
 
 class Facts(Machine):
@@ -103,6 +115,8 @@ class Meeting(TypedDict):
     # Another rank's address, which shows the interface to use.
     peer: str
     exercise: Exercise
+    # Whether NCCL may use NVLink between nodes, and so leave the NICs idle.
+    nvlink: bool
 
 
 class Load(TypedDict):
@@ -158,6 +172,7 @@ class Progress(TypedDict, total=False):
     facts: Facts
     figures: Figures
     cards: list[Card]
+    ports: list[RdmaPort]
     digest: Digest
     free_memory: int
     rows: list[Row]

@@ -46,6 +46,7 @@ class Jobs:
                     "world": world,
                     "peer": agents[last.node if node == host.node else host.node].address,
                     "exercise": exercise,
+                    "nvlink": trial.nvlink,
                 }
             job: Job = {
                 "work": trial.kind,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from .._base.causes import BURN_IN, CAUSES, FLOOR, NETWORK, NETWORK_SPEED
+from .._base.causes import BURN_IN, CAUSES, FLOOR, NETWORK, NETWORK_SPEED, NVLINK_DOMAIN
 from .._base.findings import Scope
 from .contracts import Backend
 from .launch.base import Conclusion
@@ -18,6 +18,7 @@ _WHAT_IT_TAKES = {
     NETWORK_SPEED: "two healthy nodes, a floor or a baseline to hold its speed to",
     FLOOR: "the floor or the baseline",
     BURN_IN: "a burn-in",
+    NVLINK_DOMAIN: "two more nodes of its NVLink domain",
 }
 
 

@@ -21,6 +21,7 @@ from .._inventory.scans import Scan, unpack
 from .._kube import selectors
 from .._kube.connection import Access
 from .._slurm.placement import Placement
+from . import topology
 from .method import COLLECTIVES, GIB, KIB
 from .plan.checks import Rule, Source, checks_from
 from .plan.expected import Overrides
@@ -39,6 +40,7 @@ _RANGES = (
     ("quarantine_limit", 0, MOST_NODES),
     ("min_busbw", 0, math.inf),
     ("min_pair_busbw", 0, math.inf),
+    ("min_bisection_busbw", 0, math.inf),
 )
 _ONLY_WITH = {
     "label_nodes": ("kubernetes",),
@@ -80,6 +82,7 @@ class Settings:
     nodes: list[str]
     node_count: int | None
     selector: Json | None
+    topology_labels: list[str]
     vendors: list[str]
     hosts: dict[str, SshHost]
     known_findings: list[Finding]
@@ -201,6 +204,9 @@ def parse(params: Params) -> Settings:
     if nodes and params["node_count"] not in (None, len(nodes)) and not params["nodelist"]:
         raise Error(count_conflict(params["node_count"], nodes))
     path = None if is_none(params["baseline_file"]) else params["baseline_file"]
+    places = topology.parse(params["topology"])
+    if places.labels and params["launcher"] != "kubernetes":
+        raise Error("Only Kubernetes has node labels. Let ddp_probe_topology map each switch's name to its nodes.")
     policy = Policy(
         backend=params["backend"],
         cpu_ranks=params["cpu_ranks"] if params["backend"] == "gloo" else 1,
@@ -210,12 +216,15 @@ def parse(params: Params) -> Settings:
         waived=frozenset(_chosen("waive", params["waive"], list(WAIVABLE))),
         baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else None,
         floors=_floors(params["floors"]),
+        min_bisection=params["min_bisection_busbw"],
+        switches=places.switches,
     )
     pod_settings = typed(PodSettings, params, access=Access.from_params(params), images=Images.from_params(params))
     return typed(
         Settings,
         params,
         selector=selector,
+        topology_labels=places.labels,
         vendors=parse_vendors(params["vendors"]),
         known_findings=list(map(Finding.from_json, params["known_findings"])),
         known_scans=unpack(params["known_scans"]) or None,

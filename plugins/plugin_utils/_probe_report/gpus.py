@@ -14,7 +14,8 @@ from .._pages import Chart, chart
 from .._spreadsheet import as_csv
 from .text import worst_first
 
-_CHECKS = checks_from(Source.EACH_GPU, Source.CARD)
+_CHECKS = (*checks_from(Source.RAIL), *checks_from(Source.EACH_GPU, Source.CARD))
+_SPEEDS = (Rule.FAST_ENOUGH, Rule.RAIL)
 _MOST_ROWS, _MOST_CURVES = 64, 6
 
 
@@ -30,7 +31,7 @@ def spreadsheet(report: Report) -> str:
 
     header = ["node", "index", "bus", "serial", "uuid", "model", "verdict", "causes"]
     for check in _CHECKS:
-        header += [check.name, f"{check.name}_floor"] if check.rule is Rule.FAST_ENOUGH else [check.name]
+        header += [check.name, f"{check.name}_floor"] if check.rule in _SPEEDS else [check.name]
     header.append("unread")
     return as_csv([header, *(map(cells(gpu).get, header) for gpu in report["gpus"])])
 
@@ -62,14 +63,26 @@ def grids(report: Report) -> list[Grid]:
         }
         rows = grouped((_cell(check, gpu, medians) for gpu in report["gpus"]), lambda cell: cell.gpu["node"])
         if len(rows) > _MOST_ROWS:
-            rows.sort(key=lambda row: min((not cell.blamed, cell.share or 1, -(cell.value or 0)) for cell in row))
-        found.append(Grid(check, rows[:_MOST_ROWS], max(0, len(rows) - _MOST_ROWS)))
+            worst = sorted(rows, key=lambda row: min(map(_badness, row)))[:_MOST_ROWS]
+            shown = set(map(id, worst))
+            found.append(Grid(check, [row for row in rows if id(row) in shown], len(rows) - _MOST_ROWS))
+        else:
+            found.append(Grid(check, rows, 0))
     return found
+
+
+def _badness(cell: Cell) -> tuple[bool, float, float]:
+    """The worst is the least."""
+    return not cell.blamed, 1 if cell.share is None else cell.share, -(cell.value or 0)
 
 
 def _cell(check: Check, gpu: GpuEntry, medians: dict[str, float]) -> Cell:
     value = gpu["figures"].get(check.name)
-    share = value / medians[gpu["model"]] if value and check.rule is Rule.FAST_ENOUGH else None
+    share = (
+        value / medians[gpu["model"]]
+        if value is not None and gpu["model"] in medians and check.rule in _SPEEDS
+        else None
+    )
     return Cell(gpu, value, share, check.cause in gpu["causes"])
 
 

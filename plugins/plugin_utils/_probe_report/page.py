@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import statistics
 
+from ...module_utils._base.text import natural
 from ...module_utils._probe.plan.checks import CHECKS
-from ...module_utils._probe.report.schema import Group, Report
+from ...module_utils._probe.report.schema import Group, NodeEntry, Report
 from .._pages import Chart, chart, render
 from . import gpus
 from .text import size_name, speed, worst_first
@@ -31,6 +32,7 @@ def page(report: Report) -> str:
             one, other = pair["nodes"]
             best = max(filter(None, (pair["busbw"], pairs.get((one, other)))), default=None)
             pairs[one, other] = pairs[other, one] = best
+    places = _places(report)
     return render(
         "probe.html",
         report=report,
@@ -39,6 +41,8 @@ def page(report: Report) -> str:
         checks=[check for check in CHECKS if any(check.name in facts for facts in report["node_facts"].values())],
         figure=_figure,
         pairs=pairs,
+        places=places,
+        order=[name for members in places.values() for name, __ in members],
         grids=gpus.grids(report),
         burn_in_curves=gpus.curves(report),
         shade=_shade,
@@ -47,6 +51,15 @@ def page(report: Report) -> str:
         speed=speed,
         size_name=size_name,
     )
+
+
+def _places(report: Report) -> dict[str, list[tuple[str, NodeEntry]]]:
+    """The nodes under each leaf switch, and in each NVLink domain."""
+    places: dict[str, list[tuple[str, NodeEntry]]] = {}
+    for name, node in report["nodes"].items():
+        domain = [f"NVLink domain {node['domain']}"] if "domain" in node else []
+        places.setdefault(" / ".join([*node.get("switches", []), *domain]), []).append((name, node))
+    return {place: places[place] for place in sorted(places, key=natural)}
 
 
 def _shade(share: float) -> str:

@@ -44,6 +44,11 @@ def table(report: Report) -> str:
         lines.append(
             f"All-reduce on {group['ranks']} ranks{over}: {speed(group['peak_busbw'])} GB/s peak bus bandwidth."
         )
+        if group["bisection_busbw"]:
+            lines.append(
+                f"Between two halves: {speed(group['bisection_busbw'])} GB/s, oversubscribed "
+                f"{group['oversubscription']:g} to 1."
+            )
     lines += map(quarantine_line, report["quarantine"][:_MOST_ROWS])
     if len(report["quarantine"]) > _MOST_ROWS:
         lines.append(f"... and {len(report['quarantine']) - _MOST_ROWS} more in the report's quarantine")

@@ -157,6 +157,14 @@ argument_specs:
       ddp_probe_min_pair_busbw:
         description: Floor for the bus bandwidth of a pair of nodes, in GB/s.
         type: float
+      ddp_probe_min_bisection_busbw:
+        description: Floor in GB/s for what crosses between two halves of the nodes, with all their pairs at work.
+        type: float
+      ddp_probe_topology:
+        description:
+          - A mapping from each switch's name to the nodes below it, or the keys of node labels from the spine down.
+          - Without it, well-known labels or Slurm's topology are used. It orders the pairs and names switches.
+        type: raw
       ddp_probe_baseline_file:
         description:
           - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.

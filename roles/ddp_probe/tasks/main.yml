@@ -35,6 +35,8 @@
     cpu_ranks: "{{ ddp_probe_cpu_ranks | default(omit) }}"
     min_busbw: "{{ ddp_probe_min_busbw | default(omit) }}"
     min_pair_busbw: "{{ ddp_probe_min_pair_busbw | default(omit) }}"
+    min_bisection_busbw: "{{ ddp_probe_min_bisection_busbw | default(omit) }}"
+    topology: "{{ ddp_probe_topology | default(omit) }}"
     baseline_file: "{{ ddp_probe_baseline_file | default(omit) }}"
     rules: "{{ ddp_probe_rules | default(omit) }}"
     waive: "{{ ddp_probe_waive | default(omit) }}"

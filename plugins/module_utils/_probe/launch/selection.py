@@ -15,6 +15,7 @@ from ..._kube.selectors import selects
 from ..._ready.gpus import missing_gpus, opted_out, paused
 from ..plan.ledger import Target
 from ..settings import Settings
+from ..topology import domain_of, switches_of
 from .base import Roster
 from .images import group_of
 from .labels import is_marked
@@ -90,6 +91,8 @@ def enrol(
             bool(rdma_resources(node)),
             marked=is_marked(node),
             sharers=sharers(node),
+            switches=switches_of(node.labels, settings.topology_labels),
+            domain=domain_of(node.labels),
         )
         if node.name in known_broken:
             continue

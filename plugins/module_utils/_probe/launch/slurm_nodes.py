@@ -78,4 +78,5 @@ def target(host: Host, marked: bool) -> Target:
     # Nodes whose GPUs Slurm gives another type may be another vendor's.
     model = re.search(r"gpu:([^:,(]+):", host.gres)
     group = "amd" if model and re.match(r"mi\d|amd", model[1], re.IGNORECASE) else "all"
-    return Target(host.name, group, f"{host.gres} {host.features}", host.gpus or None, marked=marked)
+    # Features also name racks and single nodes, so they cannot say which nodes are alike.
+    return Target(host.name, group, host.gres, host.gpus or None, marked=marked)

@@ -57,9 +57,8 @@ class BurnIn:
         policy = replace(
             ledger.policy, burn_seconds=max(self._burn_seconds, ledger.policy.burn_seconds), all_pairs=False
         )
-        cycle = Ledger((ledger.targets[node] for node in nodes), policy)
-        cycle.facts = {node: ledger.facts[node] for node in nodes}
-        cycle.gpus, cycle.inspected, cycle.cold = ledger.gpus, nodes, self._cold
+        cycle = ledger.afresh(nodes, policy)
+        cycle.cold = self._cold
         return cycle
 
 

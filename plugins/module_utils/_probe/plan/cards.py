@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..contracts import Card
-from . import judging
+from . import judging, ports
 from .checks import Check, Rule, Source, checks_from
 from .expected import power_share
 from .gpus import Gpu
@@ -94,13 +94,21 @@ def _readings(ledger: Ledger, check: Check, nodes: Sequence[str]) -> list[judgin
 
 
 def read_again(ledger: Ledger) -> Plan[None]:
-    nodes = [node for node, facts in ledger.facts.items() if facts["cards"] and ledger.states.get(node) != "faulty"]
+    nodes = [
+        node
+        for node, facts in ledger.facts.items()
+        if (facts["cards"] or facts["rdma_ports"]) and ledger.states.get(node) != "faulty"
+    ]
     if not nodes:
         return
     silent = []
-    for node, outcome in zip(nodes, (yield [Trial("cards", (Part(node, (0,)),), "the cards again") for node in nodes])):
+    for node, outcome in zip(
+        nodes, (yield [Trial("cards", (Part(node, (0,)),), "cards and ports again") for node in nodes])
+    ):
         cards = outcome.ranks[0].get("cards", [])
         note(ledger, node, cards)
+        if ledger.policy.backend == "nccl":
+            ports.note(ledger, node, outcome.ranks[0].get("ports", []))
         if any(card["bus"] not in {now["bus"] for now in cards} for __, card in _each_card(ledger, node)):
             silent.append(node)
     if silent:

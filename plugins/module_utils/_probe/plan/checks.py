@@ -18,6 +18,7 @@ class Source(Enum):
     CARD = "each card"
     # The function of the check's name in probe/figures.py.
     EACH_GPU = "work on each GPU"
+    RAIL = "each GPU with its NIC"
     INSIDE = "an all-reduce among the node's GPUs"
 
 
@@ -27,6 +28,7 @@ class Rule(Enum):
     # Less than its peers have is lost hardware, unless the node was built so. That doubt makes it only a suspect.
     AS_MUCH_AS_PEERS = "Less than most peers have makes the node suspect"
     FAST_ENOUGH = "Twice under any floor, or {allowance:.0%} under the median of three or more, makes the node faulty"
+    RAIL = "See [the fabric](fabric.md#rails)"
     RECORDED = "Only recorded"
 
 
@@ -173,7 +175,8 @@ _OF_GPUS = (
         allowance=_HOST_MARGIN,
     ),
 )
-CHECKS = (*_OF_NODES, *_OF_CARDS, *_OF_GPUS)
+_OF_RAILS = (Check("rail_busbw", "Rails", "GB/s through its NIC", Source.RAIL, Rule.RAIL, "slow-nic", "nic"),)
+CHECKS = (*_OF_NODES, *_OF_CARDS, *_OF_GPUS, *_OF_RAILS)
 
 
 def checks_from(*sources: Source) -> list[Check]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..._base.findings import Finding, Scope
 from ..._base.text import natural
@@ -34,6 +34,9 @@ class Target:
     marked: bool = False
     # How many jobs its scheduler lets share one GPU.
     sharers: int = 1
+    # By its labels: the switches above it, from the spine down, and its NVLink domain.
+    switches: tuple[str, ...] = ()
+    domain: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,18 @@ class Policy:
     baseline: Baseline | None = None
     floors: Overrides = field(default_factory=dict)
     burn_seconds: float = 2
+    min_bisection: float | None = None
+    # The user's own word on each node's switches.
+    switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Whether pairs meet over NVLink, and not over their NICs.
+    over_nvlink: bool = False
+
+
+class Bisection(NamedTuple):
+    """What crossed between two halves of the nodes with all pairs at work, and how many times more they reach alone."""
+
+    busbw: float
+    oversubscription: float
 
 
 class Ledger:
@@ -79,6 +94,41 @@ class Ledger:
         # For each node, the checks that would have shown a fault of their kind.
         self.proven: dict[str, set[str]] = {}
         self.final: Outcome | None = None
+        # For each node, the speed of each GPU with its NIC.
+        self.rails: dict[str, dict[int, float]] = {}
+        # The findings that concern only some of a node's rails or ports, with which those are in words.
+        self.rail_findings: list[tuple[Finding, str]] = []
+        # The nodes that the network's rounds blamed on every rail.
+        self.whole_node_findings: dict[str, Finding] = {}
+        self.bisection: Bisection | None = None
+        # Whether pairs were seen to slow each other.
+        self.crowded = False
+        # What a typical pair reached while the fabric was fullest.
+        self.crowded_pair: float | None = None
+        self.notes: list[str] = []
+
+    def switches(self, node: str) -> tuple[str, ...]:
+        """These only order the nodes and name a switch. No blame rests on them, so wrong ones cause none."""
+        told = self.facts[node]["switches"] if node in self.facts else []
+        return self.policy.switches.get(node) or self.targets[node].switches or tuple(told)
+
+    def domain(self, node: str) -> str:
+        cards = self.facts[node]["cards"] if node in self.facts else []
+        return next((card["domain"] for card in cards if card["domain"]), self.targets[node].domain)
+
+    def arrange(self) -> None:
+        """Put the nodes in the fabric's order, so that neighbours share a switch."""
+        order = sorted(
+            self.targets, key=lambda node: ([*map(natural, self.switches(node))], self.domain(node), natural(node))
+        )
+        self.targets = {node: self.targets[node] for node in order}
+
+    def afresh(self, nodes: Sequence[str], policy: Policy) -> Ledger:
+        """A ledger for some inspected nodes, in which nothing is established yet."""
+        fresh = Ledger((self.targets[node] for node in nodes), policy)
+        fresh.facts, fresh.gpus, fresh.inspected = {node: self.facts[node] for node in nodes}, self.gpus, list(nodes)
+        fresh.arrange()
+        return fresh
 
     def open_nodes(self) -> list[str]:
         return [name for name in self.targets if name not in self.states and name not in self.busy]
@@ -88,7 +138,7 @@ class Ledger:
         return Part(node, tuple(range(count)))
 
     def trial(self, kind: Work, nodes: Iterable[str], purpose: str) -> Trial:
-        return Trial(kind, tuple(map(self.part, nodes)), purpose)
+        return Trial(kind, tuple(map(self.part, nodes)), purpose, nvlink=self.policy.over_nvlink)
 
     def measure(self, pairs: Iterable[tuple[str, str]], purpose: str) -> Plan[list[Outcome]]:
         outcomes = yield [self.trial("speed", pair, purpose) for pair in pairs]
@@ -171,6 +221,12 @@ class Ledger:
             self.hint(scope, nodes, cause, evidence)
         else:
             self.conclude(state, scope, nodes, cause, evidence)
+
+    def conclude_for_rails(
+        self, rails: str, state: State, scope: Scope, nodes: Iterable[str], diagnosis: tuple[str, str, str]
+    ) -> None:
+        self.conclude(state, scope, nodes, *diagnosis)
+        self.rail_findings.append((self.findings[-1], rails))
 
     def blame_gpu(self, state: State, gpu: Gpu, cause: str, evidence: str) -> None:
         """Once for each cause, however many checks show it."""

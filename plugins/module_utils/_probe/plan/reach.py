@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-from ..._base.text import listing
+from ..._base.text import listing, natural
+from . import speed, switches
 from .diagnosis import Diagnosis, diagnose
+from .islands import Islands
 from .isolation import Isolation
 from .ledger import Ledger
-from .rails import blame_node
+from .rails import bad_rails, blame_node, rails_name
 from .trials import Outcome, Plan, neighbours, outwards, round_robin, together
 
 _MORE_TRIES = 4
+# Up to this many nodes, trying nearly every pair takes few rounds.
+_SMALL = 8
 
 
 def pairs(ledger: Ledger) -> Plan[None]:
@@ -21,33 +25,80 @@ def pairs(ledger: Ledger) -> Plan[None]:
     if len(nodes) < 2:
         return
     isolation = Isolation(nodes, ledger.measure)
+    # Together these two rounds chain all like nodes, so every edge of the fabric is crossed.
     first = [pair for peers in classes for pair in neighbours(peers)]
-    yield from isolation.run(round_robin(nodes) if ledger.policy.all_pairs else [first])
-    if not isolation.good:
+    second = [pair for peers in classes if len(peers) > 2 for pair in neighbours([*peers[1:], peers[0]])]
+    yield from isolation.run(round_robin(nodes) if ledger.policy.all_pairs else [first, second])
+    islands = Islands(
+        nodes, lambda outcome: outcome.ok, lambda some: ledger.measure(some, "across groups"), try_lone=True
+    )
+    islands.take(ledger.pairs)
+    if isolation.good or len(nodes) <= _SMALL:
+        yield from islands.run()
+    if not islands.groups():
         yield from _nothing_passes(ledger, nodes)
         return
+    main, *sides = switches.by_size(islands.groups())
+    failures = islands.bad_across()
+    yield from _judge_lone(ledger, islands, main, failures)
+    for side in sides:
+        yield from speed.judge_among(ledger, [node for node in side if node not in ledger.states])
+    explained = [(side, [outcome for node in side for outcome in failures[node]]) for side in sides]
+    switches.blame_sides(ledger, main, [(side, _across(own, islands, main)) for side, own in explained])
+
+
+def _across(failures: Sequence[Outcome], islands: Islands, main: list[str]) -> Diagnosis:
+    with_main = [item for item in failures if any(islands.together(node, main[0]) for node in item.trial.nodes)]
+    if not (with_main or failures):
+        return Diagnosis("uplink-down", "There were too many groups to try them all with each other.")
+    diagnosis = diagnose(with_main or failures, "uplink-down", "uplink-down")
+    # A log knows only its own end, and would blame the node's NIC.
+    return (
+        diagnosis
+        if diagnosis.cause in ("mtu-black-hole", "data-corruption")
+        else Diagnosis("uplink-down", diagnosis.evidence)
+    )
+
+
+def _judge_lone(ledger: Ledger, islands: Islands, main: list[str], failures: Mapping[str, list[Outcome]]) -> Plan[None]:
+    """A node that fails beside two members of every group is at fault, unless most nodes do."""
+    lone, groups, members = islands.lone(), islands.groups(), set(main)
+    unsure = len(lone) > _SMALL and 2 * len(lone) > len(ledger.open_nodes())
 
     def blame(node: str) -> Plan[None]:
-        failures = isolation.against(node)
-        partners = [other for outcome in failures for other in outcome.trial.nodes if other != node]
-        cause, evidence, fix = diagnose(failures, "node-unreachable")
+        own = [outcome for outcome in failures[node] if members.intersection(outcome.trial.nodes)]
+        partners = list(dict.fromkeys(other for outcome in own for other in outcome.trial.nodes if other != node))
+        cause, evidence, fix = diagnose(own, "node-unreachable")
         evidence += f" {listing(partners, 2)} pass with other nodes."
         yield from blame_node(ledger, node, partners[0], Diagnosis(cause, evidence, fix))
 
-    for node in isolation.undecided():
-        ledger.conclude(
-            "suspect", "node", [node], *diagnose(list(isolation.failures[node].values()), "node-unreachable")
-        )
-    yield from together(map(blame, isolation.bad()))
+    if unsure:
+        cause, evidence, fix = diagnose(failures[lone[0]], "fabric-down")
+        ledger.conclude("suspect", "cluster", lone, cause, f"Most nodes passed with no partner. {evidence}", fix)
+        return
+    certain = [node for node in lone if all(islands.apart(node, group[0]) for group in groups)]
+    for node in sorted(set(lone) - set(certain), key=natural):
+        ledger.conclude("suspect", "node", [node], *diagnose(failures[node], "node-unreachable"))
+    yield from together(map(blame, certain))
 
 
 def _nothing_passes(ledger: Ledger, nodes: Sequence[str]) -> Plan[None]:
-    if len(nodes) > 2:
-        cause, evidence, fix = diagnose(ledger.pairs, "fabric-down")
-        evidence = f"None of {len(ledger.pairs)} pairs passed. {evidence}"
-        ledger.conclude("suspect", "cluster", nodes, cause, evidence, fix)
-    else:
+    if len(nodes) == 2:
         yield from explain_pair(ledger, ledger.pairs[0], nodes)
+        return
+    cause, evidence, fix = diagnose(ledger.pairs, "fabric-down")
+    evidence = f"None of {len(ledger.pairs)} pairs passed. {evidence}"
+    one, other = ledger.pairs[0].trial.nodes
+    if dead := (yield from bad_rails(ledger, one, other)):
+        ledger.conclude(
+            "suspect",
+            "switch",
+            nodes,
+            "rail-switch",
+            f"{evidence} On {one} and {other}, only {rails_name(dead)} fails.",
+        )
+    else:
+        ledger.conclude("suspect", "cluster", nodes, cause, evidence, fix)
 
 
 def links(ledger: Ledger) -> Plan[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import cards, reach, speed, transport, whole, within
+from . import cards, domains, rails, reach, speed, spine, switches, transport, whole, within
 from .ledger import Ledger
 from .trials import Plan
 
@@ -21,8 +21,22 @@ def probe(ledger: Ledger) -> Plan[None]:
 
 def exercise(ledger: Ledger) -> Plan[None]:
     """Everything that loads the nodes, and then what their cards say of it. A burn-in repeats this."""
-    for step in (within.compute, within.interconnect, reach.pairs, speed.judge, reach.links, whole.prove):
+    for step in (
+        within.compute,
+        within.interconnect,
+        reach.pairs,
+        speed.judge,
+        spine.judge,
+        reach.links,
+        domains.judge,
+        whole.prove,
+    ):
         if ledger.open_nodes():
             yield from step(ledger)
+    yield from rails.try_accused_together(ledger)
     yield from cards.read_again(ledger)
     cards.give_hints(ledger)
+    switches.merge_rail_findings(ledger)
+    if ledger.policy.backend == "nccl":
+        for node, speeds in ledger.rails.items():
+            ledger.figures[node]["rail_busbw"] = [speeds.get(gpu) for gpu in ledger.part(node).gpus]

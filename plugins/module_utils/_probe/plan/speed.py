@@ -9,29 +9,33 @@ from collections.abc import Sequence
 from ..._base.causes import FLOOR, NETWORK_SPEED
 from ..._base.text import listing
 from ..method import METHODS
-from . import lesser
+from . import crowding, lesser, slow_sides
 from .diagnosis import Diagnosis
 from .ledger import Ledger
 from .rails import blame_node
 from .trials import Outcome, Plan, neighbours, outwards, spread, together
 
-# A fabric counts as quiet while one pair for each this many nodes is at work.
-_NODES_PER_QUIET_PAIR = 64
 _WIDEST_MARGIN = 0.5
 _PARTNERS_TRIED = 4
 
 
 def judge(ledger: Ledger) -> Plan[None]:
-    for peers in ledger.speed_classes(ledger.open_nodes()):
-        yield from _judge_class(ledger, peers)
+    yield from judge_among(ledger, ledger.open_nodes())
     yield from lesser.judge(ledger)
+
+
+def judge_among(ledger: Ledger, nodes: Sequence[str]) -> Plan[None]:
+    for peers in ledger.speed_classes(nodes):
+        yield from _judge_class(ledger, peers)
 
 
 def _judge_class(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
     if len(peers) > 1:
         yield from _measure_all(ledger, peers)
         if outcomes := _measured(ledger, peers):
-            yield from _Judge(ledger, peers, outcomes).run()
+            judge = _Judge(ledger, peers, outcomes)
+            left = yield from slow_sides.set_apart(ledger, peers, outcomes, judge.threshold)
+            yield from _Judge(ledger, *left, yardstick=judge).run()
 
 
 def _measured(ledger: Ledger, peers: Sequence[str]) -> list[Outcome]:
@@ -68,7 +72,9 @@ def _measure_all(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
 
 
 class _Judge:
-    def __init__(self, ledger: Ledger, peers: Sequence[str], outcomes: list[Outcome]) -> None:
+    def __init__(
+        self, ledger: Ledger, peers: Sequence[str], outcomes: list[Outcome], yardstick: _Judge | None = None
+    ) -> None:
         self._ledger, self._peers, self._outcomes = ledger, peers, outcomes
         self._place = {node: index for index, node in enumerate(peers)}
         # The best pair is the yardstick, since a minority of slow nodes can be in nearly every pair.
@@ -78,8 +84,9 @@ class _Judge:
         self._share = 1 - min(max(METHODS[ledger.policy.backend].margin, 5 * noise), _WIDEST_MARGIN)
         self._floor = self._pair_floor()
         self._best = best
-        self._threshold = max(self._share * best, self._floor)
-        fast = [outcome for outcome in outcomes if outcome.busbw >= self._threshold]
+        # Pairs that were measured again had more of the fabric to themselves, and do not raise the bar.
+        self.threshold: float = yardstick.threshold if yardstick else max(self._share * best, self._floor)
+        fast = [outcome for outcome in outcomes if outcome.busbw >= self.threshold]
         self._fast_pairs = sorted(fast, key=lambda outcome: self._place[outcome.trial.nodes[0]])
         self._pair_places = [self._place[outcome.trial.nodes[0]] for outcome in self._fast_pairs]
         self._fast = {node for outcome in fast for node in outcome.trial.nodes}
@@ -107,10 +114,8 @@ class _Judge:
         if not self._fast_pairs:
             yield from self._all_below_floor()
             return
-        slow = {
-            frozenset(outcome.trial.nodes): outcome for outcome in self._outcomes if outcome.busbw < self._threshold
-        }
-        width = max(1, len(ledger.targets) // _NODES_PER_QUIET_PAIR)
+        slow = {frozenset(outcome.trial.nodes): outcome for outcome in self._outcomes if outcome.busbw < self.threshold}
+        width = crowding.quiet_width(ledger, len(slow))
         yield from together(map(self._look_into, slow.values()), width)
         if 2 * len(self._slow) > len(self._peers):
             evidence = (
@@ -157,7 +162,7 @@ class _Judge:
         if any(end in self._slow for end in ends) and all(end in self._fast or end in self._slow for end in ends):
             return
         again = yield from self._quietly(*ends)
-        if again.ok and again.busbw >= self._threshold:
+        if again.ok and again.busbw >= self.threshold:
             self._fast.update(ends)
             return
         for end in ends:
@@ -188,7 +193,7 @@ class _Judge:
             outcome = yield from self._quietly(self._peers[place], node)
             if not outcome.ok:
                 continue
-            if outcome.busbw >= self._threshold:
+            if outcome.busbw >= self.threshold:
                 self._fast.add(node)
                 for slow in slow_ones:
                     yield from self._slow_link(slow)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 
 from ..._base.causes import TRANSPORT
@@ -10,9 +11,13 @@ from ..._logs.transports import NETWORKS, Transports
 from .hardware import active_ports
 from .ledger import Ledger
 
+_TOO_FAR = re.compile(r"GPU Direct RDMA Disabled .*\(distance \d+ > \d+\)")
+
 
 def judge(ledger: Ledger) -> None:
-    outcomes = [outcome for outcome in (*ledger.pairs, ledger.final) if outcome and outcome.ok]
+    # In an NVLink domain the last round may have used no NIC.
+    final = ledger.final if ledger.final and not any(map(ledger.domain, ledger.final.trial.nodes)) else None
+    outcomes = [outcome for outcome in (*ledger.pairs, final) if outcome and outcome.ok]
     # The last trial that a node passed with all its GPUs.
     latest = {node: outcome for outcome in outcomes for node in outcome.trial.nodes}
     ranks = defaultdict(list)
@@ -21,7 +26,7 @@ def judge(ledger: Ledger) -> None:
             if latest[rank["node"]] is outcome:
                 ranks[rank["node"]].append(rank)
     lacking: dict[str, dict[str, str]] = {"socket-fallback": {}, "no-gpudirect": {}}
-    offering = []
+    offering, too_far = [], set()
     for node, own in ranks.items():
         seen = {rank["gpu"]: Transports.of(rank.get("log", ())) for rank in own}
         facts = ledger.facts[node]
@@ -36,6 +41,13 @@ def judge(ledger: Ledger) -> None:
                 )
             elif staged := [str(gpu) for gpu, found in crossed.items() if not found.gpudirect]:
                 lacking["no-gpudirect"][node] = f"RDMA for GPU {listing(staged)} went through host memory."
+                if any(_TOO_FAR.search(line) for rank in own for line in rank.get("log", ())):
+                    too_far.add(node)
+    # Where most nodes have GPUs and NICs that meet only at the CPU, that is the machine's design.
+    if 2 * len(too_far) >= len(offering):
+        lacking["no-gpudirect"] = {
+            node: words for node, words in lacking["no-gpudirect"].items() if node not in too_far
+        }
     for cause, nodes in lacking.items():
         # One node on sockets can force its peers onto them, so only a minority is to blame.
         if 2 * len(nodes) >= len(offering) and nodes:

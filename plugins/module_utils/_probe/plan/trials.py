@@ -31,6 +31,8 @@ class Trial(NamedTuple):
     parts: tuple[Part, ...]
     purpose: str
     load: Load | None = None
+    # Whether it may use NVLink between nodes.
+    nvlink: bool = False
 
     @property
     def alone(self) -> bool:
@@ -77,6 +79,11 @@ class Outcome:
         """By the median block, so that one stall decides nothing."""
         size = self.ranks[0]["rows"][-1]["bytes"]
         return bandwidths("all_reduce", size, statistics.median(self._blocks), len(self.ranks))["busbw"]
+
+    @property
+    def speed(self) -> float:
+        """Zero if it failed."""
+        return self.busbw if self.ok else 0
 
     @property
     def jitter(self) -> float:

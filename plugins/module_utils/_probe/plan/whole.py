@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._base.causes import FLOOR, NETWORK, NETWORK_SPEED
-from ..method import METHODS
+from ..method import GIB, METHODS
 from .diagnosis import diagnose
+from .domains import may_use_nvlink
 from .ledger import Ledger
 from .reach import explain_pair
 from .trials import Outcome, Plan, attempt, round_robin, together
@@ -14,6 +15,8 @@ from .trials import Outcome, Plan, attempt, round_robin, together
 _BLOCKS = 8
 # Each costs a few step timeouts. This many bad links are one fault of the fabric.
 _SEARCHES = 4
+# A pair's tree halves what crosses the wire, and a large ring loses up to half again to latency and routing.
+_PREDICTED_SHARE = 0.25
 
 
 def prove(ledger: Ledger) -> Plan[None]:
@@ -22,7 +25,9 @@ def prove(ledger: Ledger) -> Plan[None]:
         nodes = ledger.open_nodes()
         if not nodes:
             return
-        outcome = yield from attempt(ledger.trial("full", nodes, "sweep and DDP step"))
+        outcome = yield from attempt(
+            ledger.trial("full", nodes, "sweep and DDP step")._replace(nvlink=may_use_nvlink(ledger, nodes))
+        )
         if outcome.ok:
             if unexplained:
                 evidence = f"{diagnose([unexplained], 'fabric-down').evidence} The round then passed."
@@ -70,6 +75,7 @@ def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:
     earlier = policy.baseline.peaks.get(frozenset(nodes), 0) if policy.baseline else 0
     floor = max(policy.min_busbw or 0, (1 - METHODS[policy.backend].margin) * earlier) if len(outcome.ranks) > 1 else 0
     ledger.final = outcome
+    predicted = _PREDICTED_SHARE * _prediction(ledger, outcome)
     if floor:
         ledger.speed_judged.update(nodes)
         ledger.prove(FLOOR, nodes)
@@ -79,13 +85,29 @@ def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:
         ledger.prove(NETWORK, nodes)
         if floor:
             ledger.prove(NETWORK_SPEED, nodes)
-    if peak(outcome) < floor:
+    least = max(floor, predicted)
+    if peak(outcome) < least:
         again = yield from attempt(outcome.trial._replace(purpose="measuring again"))
-        if again.ok and peak(again) >= floor:
+        if again.ok and peak(again) >= least:
             ledger.final = again
         else:
             second = f"{peak(again):.3g}" if again.ok else "nothing"
-            evidence = (
-                f"All nodes together peaked at {peak(outcome):.3g} GB/s, then {second}. The floor is {floor:.3g}."
-            )
-            ledger.conclude("suspect", "cluster", nodes, "below-floor", evidence)
+            evidence = f"All nodes together peaked at {peak(outcome):.3g} GB/s, then {second}."
+            if floor >= predicted:
+                ledger.conclude("suspect", "cluster", nodes, "below-floor", f"{evidence} The floor is {floor:.3g}.")
+            else:
+                evidence += f" Their pairs predict {predicted / _PREDICTED_SHARE:.3g}."
+                ledger.conclude_unless_waived("suspect", "cluster", nodes, "slow-together", evidence)
+
+
+def _prediction(ledger: Ledger, outcome: Outcome) -> float:
+    """What a ring should reach: no more than its slowest pair did with the fabric full. 0 is no prediction.
+
+    Small messages are bound by latency, and gloo by the CPUs, so neither follows from the pairs.
+    """
+    members = set(outcome.trial.nodes)
+    rows = outcome.table().get("all_reduce", [])
+    if ledger.policy.backend != "nccl" or not ledger.crowded_pair or not rows or rows[-1]["bytes"] < GIB:
+        return 0
+    pairs = [item.busbw for item in ledger.pairs if item.ok and members.issuperset(item.trial.nodes)]
+    return min(ledger.crowded_pair, *pairs) if pairs else 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._base.findings import Scope
 from ..._base.text import listing, plural
-from . import cards, examination, judging, paths
+from . import cards, examination, judging, paths, ports
 from .checks import Source, checks_from
 from .comparison import compare
 from .diagnosis import Diagnosis, diagnose, from_log
@@ -56,6 +56,7 @@ def inspect(ledger: Ledger) -> Plan[None]:
         evidence = f"torch {ledger.facts[cpu_only[0]]['torch']} was built without NCCL or RCCL, so it can use no GPU."
         ledger.conclude("untested", "cluster", cpu_only, "cpu-only-torch", evidence)
     _blame(ledger, ledger.open_nodes(), faults)
+    ledger.arrange()
     ledger.inspected = ledger.open_nodes()
     compare(ledger)
     for check in checks_from(Source.NODE_FACTS):
@@ -63,6 +64,8 @@ def inspect(ledger: Ledger) -> Plan[None]:
         judging.record(ledger, check, readings)
         if ledger.policy.backend == "nccl":
             judging.as_much_as_peers(ledger, check, readings)
+    if ledger.policy.backend == "nccl":
+        ports.compare(ledger)
 
 
 def _gpus_lacking(ledger: Ledger, node: str, outcome: Outcome) -> Diagnosis | None:

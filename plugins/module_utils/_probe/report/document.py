@@ -50,7 +50,12 @@ def build(
         "findings": _listed([*roster.findings, *(item for ledger in ledgers.values() for item in ledger.findings)]),
         "problems": _listed(_merged(problems)),
         "hints": _listed([*hints, *(unused_baseline if baseline_used else [])]),
-        "notes": [*roster.notes, *_notes(settings, nodes), *gpus.notes(each_gpu, settings.policy.floors)],
+        "notes": [
+            *roster.notes,
+            *_notes(settings, nodes),
+            *(note for ledger in ledgers.values() for note in ledger.notes),
+            *gpus.notes(each_gpu, settings.policy.floors),
+        ],
         "nodes": nodes,
         "all_busy": False,
         "quarantine": [],
@@ -142,6 +147,10 @@ def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, NodeEntry]:
                 "network_tested": name in speeds,
                 "speed_judged": name in ledger.speed_judged,
             }
+            if ledger.switches(name):
+                nodes[name]["switches"] = list(ledger.switches(name))
+            if ledger.domain(name):
+                nodes[name]["domain"] = ledger.domain(name)
             if name in causes:
                 nodes[name]["reason"] = causes[name]
         for peers, number in zip(ledger.speed_classes(ledger.facts), class_numbers):
@@ -158,6 +167,8 @@ def _group(name: str, ledger: Ledger) -> Group:
         "nodes": list(final.trial.nodes) if final else [],
         "ranks": len(final.ranks) if final else 0,
         "peak_busbw": (peak(final) or None) if final else None,
+        "bisection_busbw": gpus.rounded(ledger.bisection.busbw) if ledger.bisection else None,
+        "oversubscription": round(ledger.bisection.oversubscription, 1) if ledger.bisection else None,
         "transports": sorted({transport for found in ranks for transport in found}),
         "collectives": final.table() if final else {},
     }

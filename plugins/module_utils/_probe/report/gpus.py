@@ -17,12 +17,12 @@ def rounded(value: float) -> float:
 
 
 def entries(ledgers: Iterable[Ledger]) -> list[GpuEntry]:
-    return [_entry(ledger, gpu) for ledger in ledgers for gpus in ledger.gpus.values() for gpu in gpus]
+    return [_entry(ledger, gpu) for ledger in ledgers for node in ledger.targets for gpu in ledger.gpus.get(node, [])]
 
 
 def _entry(ledger: Ledger, gpu: Gpu) -> GpuEntry:
     place, card, figures = (gpu.node, gpu.number), gpu.card, {}
-    for check in checks_from(Source.CARD, Source.EACH_GPU):
+    for check in checks_from(Source.CARD, Source.EACH_GPU, Source.RAIL):
         values = ledger.figures.get(gpu.node, {}).get(check.name, [])
         if gpu.number < len(values) and (value := values[gpu.number]) is not None:
             figures[check.name] = rounded(value)
@@ -59,7 +59,7 @@ def notes(gpus: Sequence[GpuEntry], overrides: Overrides) -> Iterator[str]:
         names = sorted({name for gpu in lacking for name in gpu["unread"]})
         nodes = dict.fromkeys(gpu["node"] for gpu in lacking)
         yield f"On {listing(nodes)}, these could not be read, and were not judged: {', '.join(names)}."
-    unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"])
+    unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"].keys() - {"rail_busbw"})
     for alike in grouped(unknown, lambda gpu: gpu["model"]):
         judged = "only held to its peers" if len(alike) > 2 else "not judged, for lack of peers too"
         yield f"There are no expected figures for {alike[0]['model']}, so its speed was {judged}. See ddp_probe_floors."

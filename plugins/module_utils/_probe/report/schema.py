@@ -26,6 +26,8 @@ class NodeEntry(_Stated, total=False):
     speed_judged: bool
     # Nodes with the same number should be equally fast.
     speed_class: int
+    switches: list[str]
+    domain: str
 
 
 class Group(TypedDict):
@@ -33,6 +35,8 @@ class Group(TypedDict):
     nodes: list[str]
     ranks: int
     peak_busbw: float | None
+    bisection_busbw: float | None
+    oversubscription: float | None
     transports: list[str]
     collectives: dict[str, list[Bandwidths]]
 
