@@ -1,5 +1,6 @@
 """The peer's all-reduce. It leaves its time in the pod's status, which spares the playbook reading logs."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -19,4 +20,7 @@ if ddp:
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256, bias=False))
     model(torch.ones(1, 256)).sum().backward()
     torch.optim.SGD(model.parameters(), lr=0.125).step()
+    dist.barrier()
 dist.destroy_process_group()
+# A thread of torch can abort a rank in Python's shutdown.
+os._exit(0)

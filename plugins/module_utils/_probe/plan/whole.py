@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._base.causes import FLOOR, NETWORK, NETWORK_SPEED
+from ..._logs.transports import Transports
 from ..method import GIB, METHODS
 from .diagnosis import diagnose
 from .domains import may_use_nvlink
@@ -103,11 +104,13 @@ def _against_floor(ledger: Ledger, outcome: Outcome) -> Plan[None]:
 def _prediction(ledger: Ledger, outcome: Outcome) -> float:
     """What a ring should reach: no more than its slowest pair did with the fabric full. 0 is no prediction.
 
-    Small messages are bound by latency, and gloo by the CPUs, so neither follows from the pairs.
+    Small messages are bound by latency, and gloo and sockets by the CPUs, so none of these follows from the pairs.
     """
     members = set(outcome.trial.nodes)
     rows = outcome.table().get("all_reduce", [])
     if ledger.policy.backend != "nccl" or not ledger.crowded_pair or not rows or rows[-1]["bytes"] < GIB:
+        return 0
+    if "sockets" in Transports.of(outcome.ranks[0].get("log", ())).names():
         return 0
     pairs = [item.busbw for item in ledger.pairs if item.ok and members.issuperset(item.trial.nodes)]
     return min(ledger.crowded_pair, *pairs) if pairs else 0
