@@ -23,7 +23,7 @@ lint: .venv/installed
 	$(BIN)/ansible-lint --offline
 
 unit: .venv/installed
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit -m "not large"
 
 test: setup lint
 	$(BIN)/pytest

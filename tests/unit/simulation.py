@@ -4,6 +4,8 @@ import contextlib
 import random
 from dataclasses import dataclass, field
 
+import pytest
+
 from plugins.module_utils._probe.contracts import Facts
 from plugins.module_utils._probe.plan import rounds
 from plugins.module_utils._probe.plan.ledger import Ledger, Policy, Target
@@ -195,3 +197,8 @@ def found(ledger):
 
 def unhealthy(ledger):
     return {node: ledger.states.get(node) for node in ledger.targets if ledger.states.get(node) != "healthy"}
+
+
+def sizes(seeds, smallest=1):
+    """A property test's cluster sizes. `make unit` leaves out the large ones."""
+    return [pytest.param(size, marks=[pytest.mark.large] if size > 100 else []) for size in seeds if size >= smallest]

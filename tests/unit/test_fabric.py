@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 from unit.builders import probe_settings, report_of
 from unit.fabric import NIC, Fabric
-from unit.simulation import IB, Cluster, found, name, port, unhealthy
+from unit.simulation import IB, Cluster, found, name, port, sizes, unhealthy
 
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._base.text import natural
@@ -74,7 +74,7 @@ def break_something(fabric, dice):
     return {node}, {node}
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", sizes(SIZES))
 def test_no_healthy_fabric_fails(size):
     for seed in range(SIZES[size] // 2 + 1):
         fabric, __ = drawn(size, seed)
@@ -92,7 +92,7 @@ def cut_off_alone(fabric, node, others):
     return not partners
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", sizes(SIZES))
 def test_up_to_three_faults_are_found_and_blame_no_healthy_node(size):
     for seed in range(SIZES[size]):
         fabric, dice = drawn(size, seed)
@@ -110,6 +110,7 @@ def test_up_to_three_faults_are_found_and_blame_no_healthy_node(size):
     ("shuffled", "labels"), [(False, "absent"), (True, "absent"), (True, "right"), (False, "wrong")]
 )
 @pytest.mark.parametrize("switch", ["leaf7", "spine2"])
+@pytest.mark.large
 def test_one_switch_among_1024_nodes_is_named_whole_in_25_rounds(switch, shuffled, labels, share):
     fabric = Fabric(1024, leaf_size=32, shuffled=shuffled, labels=labels, uplinks={switch: share})
     ledger = fabric.probe()

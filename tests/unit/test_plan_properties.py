@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import pytest
-from unit.simulation import Cluster, name, unhealthy
+from unit.simulation import Cluster, name, sizes, unhealthy
 
 # Cluster size to the number of seeds.
 SIZES = {**dict.fromkeys(range(1, 14), 250), 16: 100, 31: 60, 64: 30, 129: 10, 512: 3, 1023: 2, 4096: 2}
@@ -29,7 +29,7 @@ def faulty_cluster(size, seed, most):
     return cluster, {*cluster.slow, *cluster.hung, *cluster.corrupt}
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", sizes(SIZES))
 def test_no_healthy_node_is_ever_faulty(size):
     for seed in range(SIZES[size]):
         cluster, bad = faulty_cluster(size, seed, most=size if size < 500 else size // 8)
@@ -44,7 +44,7 @@ def test_no_healthy_node_is_ever_faulty(size):
         assert set(ledger.states) == set(cluster.nodes), seed
 
 
-@pytest.mark.parametrize("size", [size for size in SIZES if size >= 3])
+@pytest.mark.parametrize("size", sizes(SIZES, smallest=3))
 def test_with_a_healthy_majority_no_faulty_node_passes(size):
     for seed in range(SIZES[size]):
         cluster, bad = faulty_cluster(size, seed, most=(size - 1) // 2)
@@ -57,7 +57,7 @@ def test_with_a_healthy_majority_no_faulty_node_passes(size):
             assert not any(link <= healthy for link, share in cluster.links.items() if not share), seed
 
 
-@pytest.mark.parametrize("size", [size for size in SIZES if size >= 6])
+@pytest.mark.parametrize("size", sizes(SIZES, smallest=6))
 def test_four_rounds_accuse_up_to_a_third_hung_and_six_try_them_with_each_other(size):
     for seed in range(SIZES[size]):
         dice = random.Random(seed)

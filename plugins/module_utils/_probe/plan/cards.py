@@ -12,7 +12,9 @@ from .gpus import Gpu
 from .ledger import Ledger
 from .trials import Part, Plan, Trial
 
-_UNDER_LOAD = {check.name for check in checks_from(Source.CARD) if check.rule is Rule.RECORDED}
+_CHECKS = checks_from(Source.CARD)
+_SICKNESS = [check for check in _CHECKS if check.rule in (Rule.NONE_ALLOWED, Rule.NONE_NEW)]
+_UNDER_LOAD = {check.name for check in _CHECKS if check.rule is Rule.RECORDED}
 
 
 def _power_limited(gpu: Gpu, said: Mapping[str, float]) -> str | None:
@@ -49,17 +51,21 @@ def _each_card(ledger: Ledger, node: str) -> Iterator[tuple[Gpu, Card]]:
 def note(ledger: Ledger, node: str, cards: Sequence[Card], loaded: bool = False) -> None:
     """Take in one reading of some of a node's cards, and blame those that call themselves sick."""
     by_bus = {card["bus"]: card for card in cards}
-    for gpu, first in _each_card(ledger, node):
+    own = list(_each_card(ledger, node))
+    for gpu, first in own:
+        said = ledger.readings.setdefault((node, gpu.number), {})
         if card := by_bus.get(first["bus"]):
-            _keep(ledger.readings.setdefault((node, gpu.number), {}), card, loaded)
-            for check in checks_from(Source.CARD):
-                if complaint := _complaint(check, gpu, card):
+            _keep(said, card, loaded)
+            for check in _SICKNESS:
+                if card["state"].get(check.name) and (complaint := _complaint(check, gpu, card)):
                     ledger.blame_gpu("faulty", gpu, check.cause, f"{gpu} {complaint}.")
-    for check in checks_from(Source.CARD):
-        readings = _readings(ledger, check, [node])
-        judging.record(ledger, check, readings)
-        values = [ledger.readings.get((node, gpu.number), {}).get(check.name) for gpu, __ in _each_card(ledger, node)]
-        if check.rule in (Rule.NONE_ALLOWED, Rule.NONE_NEW) and values and None not in values:
+    by_gpu = [ledger.readings.get((node, gpu.number), {}) for gpu in ledger.gpus[node]]
+    figures = ledger.figures.setdefault(node, {})
+    for check in _CHECKS:
+        figures[check.name] = [said.get(check.name) for said in by_gpu]
+    of_cards = [ledger.readings[node, gpu.number] for gpu, __ in own]
+    for check in _SICKNESS:
+        if own and all(check.name in said for said in of_cards):
             ledger.prove(check.name, [node])
 
 
@@ -116,7 +122,7 @@ def read_again(ledger: Ledger) -> Plan[None]:
 
 
 def compare(ledger: Ledger) -> None:
-    for check in checks_from(Source.CARD):
+    for check in _CHECKS:
         if check.rule is Rule.AS_MUCH_AS_PEERS:
             judging.as_much_as_peers(ledger, check, _readings(ledger, check, ledger.inspected))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -75,7 +76,12 @@ def model_of(gpu: Gpu) -> Model | None:
     # A virtual GPU's name ends in its profile, as in A100-4C. Its share of the card's time cannot be seen.
     if re.search(r"-\d+[ABCQ]$", gpu.model):
         return None
-    return next((model for model in MODELS if re.search(model.pattern, gpu.model, re.IGNORECASE)), None)
+    return _row(gpu.model)
+
+
+@functools.cache
+def _row(name: str) -> Model | None:
+    return next((model for model in MODELS if re.search(model.pattern, name, re.IGNORECASE)), None)
 
 
 def _part_of_card(gpu: Gpu, model: Model | None) -> float:
@@ -110,5 +116,6 @@ def floors(gpu: Gpu, sharers: int, overrides: Overrides) -> dict[str, float]:
 
 def names_model(name: str, model: str) -> bool:
     """Whether each word of a user's name for a card is a word of its model, or of its row's name."""
-    row = next((row.name for row in MODELS if re.search(row.pattern, model, re.IGNORECASE)), "")
-    return set(re.findall(r"[^\W_]+", name.lower())) <= set(re.findall(r"[^\W_]+", f"{model} {row}".lower()))
+    row = _row(model)
+    known = f"{model} {row.name}" if row else model
+    return set(re.findall(r"[^\W_]+", name.lower())) <= set(re.findall(r"[^\W_]+", known.lower()))
