@@ -266,7 +266,9 @@ def test_layouts_give_scaling_efficiency_after_a_probe_and_each_rank_a_profile(s
     path = {"PATH": f"{tmp_path}:{sweep.lab.env['PATH']}"}
     sweep.play(matrix=matrix, exclude=[{"nodes": 1, "gpus_per_node": 2}], env=path, **measuring).passed()
     assert [case["efficiency"] for case in sweep.cases] == [1, 0.9, 0.75]
-    assert (sweep.cases[0]["gpu_models"], sweep.cases[0]["versions"]["driver"]) == (["NVIDIA A100"], "535.1")
+    # The lab's nodes show AMD cards of their own.
+    models = ["AMD Instinct", "NVIDIA A100"]
+    assert (sweep.cases[0]["gpu_models"], sweep.cases[0]["versions"]["driver"]) == (models, "535.1")
     assert len({path.read_text() for path in Path(sweep.cases[2]["logs"]).glob("profile-*")}) == 4
     sweep.play(matrix={"what": ["y"]}, nodes=2, probe=True, probe_backend="gloo").passed()
     assert "] OK" in next(sweep.folder.glob("sweep/jobs/*/probe/rank-1.out")).read_text()
@@ -316,7 +318,7 @@ def test_only_its_owner_can_read_a_sweeps_variables(sweep):
 def test_a_disk_that_fills_is_named(sweep):
     disk = sweep.folder / "disk"
     disk.mkdir()
-    # The lab's processes have mounts of their own.
-    run("srun", "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    # The lab's processes have mounts of their own, and the nodes see those of the login node.
+    sweep.lab.tasks([{"command": f"mount -t tmpfs -o size=1m tmpfs {disk}", "delegate_to": "login"}]).passed()
     filling = ["sh", "-c", f"cat /dev/zero > {disk}/filler"]
     sweep.play(dir=str(disk), command=filling, gpuready_hosts="login").failed("No space left on device")

@@ -52,6 +52,8 @@ def start(nodes):
     spawn("slurmctld", *unpacked, "/usr/sbin/slurmctld", "-D")
     sshd = [*unpacked, DEBIAN / "usr/sbin/sshd", "-D", "-e", "-f", FOLDER / "sshd_config"]
     spawn("sshd", *sshd)
+    # What is mounted later reaches the nodes, as a shared file system would.
+    run("mount", "--make-rshared", "/")
     for node in nodes:
         inside = [
             "nsenter",
