@@ -204,6 +204,8 @@ def test_lists_are_paged_and_watches_outlive_a_restart_that_expires_them(lab):
 
 def test_a_wait_outlives_an_api_server_restart(lab, fault):
     lab.kubectl("taint", "node", "gpu-1", "hold=on:NoExecute")
+    # A run that starts sooner finds all well, and has nothing to wait for.
+    until("the GPUs to go", lambda: lab.get("node", "gpu-1")["status"]["allocatable"].get("amd.com/gpu") != "2", 20)
     process = lab.start("site.yml", "--skip-tags", "ddp_probe")
     assert any("wait for its scan" in line for line in process.stdout)
     time.sleep(0.5)
