@@ -7,11 +7,13 @@ from unit.memory_site import MemorySite, deployment, pod
 
 from plugins.module_utils._base.task import Error, Task
 from plugins.module_utils._install.site import Site
+from plugins.module_utils._install.workloads import parse_workload
 from plugins.module_utils._kube import kinds
 from plugins.module_utils._kube.converge import OWNER, converge
 from plugins.module_utils._kube.kinds import CONFIG_MAP
 from plugins.module_utils._kube.obstacles import Obstacle, settle
 from plugins.module_utils._kube.watch import Watcher
+from plugins.module_utils._site.components import ADDONS
 from plugins.modules import nfd
 
 
@@ -153,3 +155,12 @@ def test_the_users_own_proxy_exceptions_hold_for_helm(monkeypatch):
     site = Site.from_params(params(nfd, http_proxy="http://proxy.example:3128", http_no_proxy=".corp.example"))
     assert {"mirror.example", ".corp.example", ".svc"} <= set(site.helm_proxy_env()["no_proxy"].split(","))
     assert site.proxy_env()["NO_PROXY"].endswith(",.corp.example")
+
+
+@pytest.mark.parametrize(
+    ("addon", "component"), [("nvidia-gpu", "gpu-operator"), ("prometheus", "prometheus-operator")]
+)
+def test_an_operator_with_a_renamed_image_is_known_by_its_charts_label(addon, component):
+    spec = {"template": {"spec": {"containers": [{"image": "mirror.example/renamed:1"}]}}}
+    metadata = {"labels": {"app.kubernetes.io/component": component}}
+    assert parse_workload(kinds.DEPLOYMENT.new("theirs", "ops", metadata=metadata, spec=spec)).belongs_to(ADDONS[addon])
