@@ -24,7 +24,8 @@ _OPERANDS = {
     "metrics-exporter": ("metricsExporter", "enable", False),
     "test-runner": ("testRunner", "enable", False),
     "device-config-manager": ("configManager", "enable", False),
-}  # The fields of a DeviceConfig that we set only at times. Any other that it has, and a run lacks, was the user's.
+}
+# The fields of a DeviceConfig that we set only at times. Any other that it has, and a run lacks, was the user's.
 OPTIONAL_FIELDS = [
     "selector",
     *(f"driver.{key}" for key in ("version", "image", "blacklist", "tolerations", "imageRegistrySecret")),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from .task import Json
+
+T = TypeVar("T")
 
 
 def dig(data: Any, *path: str, default: Any = None) -> Any:
@@ -59,3 +61,11 @@ def lacking(before: Json, after: Json) -> Json:
 def without_paths(data: Json, paths: Iterable[str]) -> Json:
     """A path is written as `a.b`. What is left empty goes too."""
     return compact(merged(data, *(nested(path, None) for path in paths if dig(data, *path.split(".")) is not None)))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    """The items that have the same key, in their order."""
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_SECRET_KEY = re.compile(
-    r"passw|token|credential|secret(?!s$|name$|ref$)|key$(?<!^key)|auth$", re.IGNORECASE
-)  # A password may hold an @, so this reaches the last one before the path.
+_SECRET_KEY = re.compile(r"passw|token|credential|secret(?!s$|name$|ref$)|key$(?<!^key)|auth$", re.IGNORECASE)
+# A password may hold an @, so this reaches the last one before the path.
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s\"']+(?=@)")
 _YAML_ENTRY = re.compile(r"(\s*(?:- )?)([\w.-]+): (.+?)(\r?\n)?")
 _HIDDEN = "********"

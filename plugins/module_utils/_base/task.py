@@ -78,9 +78,8 @@ class Task:
     changes: list[Change] = field(default_factory=list)
     # What the guard judges, beside the changes.
     omissions: list[Omission] = field(default_factory=list)
-    disruptions: list[Disruption] = field(
-        default_factory=list
-    )  # Why the gpu_metrics role would fail after this task's changes.
+    disruptions: list[Disruption] = field(default_factory=list)
+    # Why the gpu_metrics role would fail after this task's changes.
     breaks_metrics: str | None = None
     # Whether the role has something to prove even though nothing changes.
     proves: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
+from .._base.data import grouped
 from .._base.masking import masked
 from .._base.task import Error, Omission, Result, Task
 from .._base.text import listing
@@ -57,15 +58,14 @@ def judge(cluster: Cluster, rehearsals: Sequence[Task], allow_disruption: bool) 
 
 
 def _omissions(omissions: Sequence[Omission]) -> list[str]:
-    by_variable: dict[str, list[Omission]] = {}
-    for omission in omissions:
-        by_variable.setdefault(omission.variable, []).append(omission)
-    return [
-        f"{variable} is not set, and that would remove {listing(dict.fromkeys(item.what for item in same))}. "
-        f"To keep that, set {variable}: {_as_yaml(same[0].keep)} - to remove it, set {variable}: "
-        f"{_as_yaml(same[0].remove)}"
-        for variable, same in by_variable.items()
-    ]
+    refusals = []
+    for same in grouped(omissions, lambda omission: omission.variable):
+        variable, what = same[0].variable, listing(dict.fromkeys(item.what for item in same))
+        refusals.append(
+            f"{variable} is not set, and that would remove {what}. To keep that, set {variable}: "
+            f"{_as_yaml(same[0].keep)} - to remove it, set {variable}: {_as_yaml(same[0].remove)}"
+        )
+    return refusals
 
 
 def _as_yaml(value: object) -> str:

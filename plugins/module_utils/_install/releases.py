@@ -8,11 +8,12 @@ import gzip
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from .._base.task import Json
 from .._kube.client import Client, in_parallel
-from .._kube.converge import OWNER, labels_of
+from .._kube.converge import OWNER, annotations_of, labels_of
 from .._kube.kinds import SECRET, title
 
 with contextlib.suppress(ImportError):  # It comes with kubernetes, and Connection names that.
@@ -100,3 +101,15 @@ def exists(client: Client, name: str, namespace: str) -> bool:
     return any(
         client.items(SECRET, namespace, labels=f"owner=helm,name={name},status!=uninstalled", metadata_only=True)
     )
+
+
+def release_of(item: Json) -> tuple[str | None, str | None]:
+    """The namespace and name of the release that an object belongs to."""
+    notes = annotations_of(item)
+    return notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
+
+
+def ours(list_items: Callable[..., Iterable[Json]]) -> set[tuple[str, str]]:
+    """The namespace and name of each of our releases. `list_items` is one of the client's ways to list."""
+    secrets = list_items(SECRET, labels=f"owner=helm,{OWNER}", metadata_only=True)
+    return {(item["metadata"]["namespace"], labels_of(item)["name"]) for item in secrets}

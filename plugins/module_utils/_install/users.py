@@ -14,8 +14,9 @@ from .._inventory.occupancy import limits_of, node_of, wants_gpus
 from .._inventory.rdma import is_rdma, networks_of
 from .._kube import kinds, pods
 from .._kube.client import Client
-from .._kube.converge import OWNER, annotations_of, is_ours, labels_of, root_owner
+from .._kube.converge import is_ours, root_owner
 from .._kube.kinds import title
+from . import releases
 
 _GPU_METRIC = re.compile("gpu|dcgm", re.IGNORECASE)
 
@@ -93,14 +94,11 @@ class Users:
         return users
 
     def _is_installed_by_us(self, item: Json) -> bool:
-        notes = annotations_of(item)
-        release = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
-        return is_ours(item) or release in self._our_releases or item["kind"] == kinds.CSV.name
+        return is_ours(item) or releases.release_of(item) in self._our_releases or item["kind"] == kinds.CSV.name
 
     @cached_property
     def _our_releases(self) -> set[tuple[str, str]]:
-        secrets = self._client.items(kinds.SECRET, labels=f"owner=helm,{OWNER}", metadata_only=True)
-        return {(item["metadata"]["namespace"], labels_of(item)["name"]) for item in secrets}
+        return releases.ours(self._client.items)
 
 
 def _custom_metrics(autoscaler: Json) -> list[Json]:

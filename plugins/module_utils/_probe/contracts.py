@@ -9,8 +9,7 @@ from typing import Literal, TypedDict, get_args
 
 Backend = Literal["nccl", "gloo"]
 # `cards` reads the cards and ports again. `speed` times one size, `reach` runs every collective on small sizes, and
-# `full` is the
-# sweep and the DDP step.
+# `full` is the sweep and the DDP step.
 Work = Literal["inspect", "cards", "compute", "speed", "reach", "full"]
 # In the order that a rank passes them.
 Stage = Literal["start", "compute", "store", "init", "small", "large", "timing", "import", "ddp"]

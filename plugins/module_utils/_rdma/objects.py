@@ -19,9 +19,8 @@ _NAME = "gpuready-rdma"
 _IMAGES = "nvcr.io/nvidia/mellanox"
 _DRIVER = "doca3.4.1-26.04-1.1.0.0-1"
 # Where a distribution differs from /opt/cni/bin and /etc/cni/net.d.
-_CNI_FOLDERS = {
-    "k3s": ("/var/lib/rancher/k3s/data/cni", "/var/lib/rancher/k3s/agent/etc/cni/net.d")
-}  # The fields of the policy that we set only at times. Any other that it has, and a run lacks, was the user's.
+_CNI_FOLDERS = {"k3s": ("/var/lib/rancher/k3s/data/cni", "/var/lib/rancher/k3s/agent/etc/cni/net.d")}
+# The fields of the policy that we set only at times. Any other that it has, and a run lacks, was the user's.
 OPTIONAL_FIELDS = [
     "tolerations",
     *(

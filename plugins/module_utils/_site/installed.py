@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from .._install import releases
 from .._install.provider import US, Installed
 from .._install.workloads import Workloads
 from .._kube.client import Client
-from .._kube.converge import OWNER, is_ours, labels_of
-from .._kube.kinds import SECRET, SUBSCRIPTION
+from .._kube.converge import OWNER, is_ours
+from .._kube.kinds import SUBSCRIPTION
 from .components import ADDONS
 
 
 def installed_addons(client: Client) -> dict[str, Installed]:
-    # Without the right to list Secrets, our releases show as anyone's Helm releases.
-    secrets = client.items_if_allowed(SECRET, labels=f"owner=helm,{OWNER}", metadata_only=True)
     subscriptions = filter(is_ours, client.items_if_allowed(SUBSCRIPTION, labels=OWNER))
-    ours = {(item["metadata"]["namespace"], labels_of(item)["name"]) for item in secrets}
+    # Without the right to list Secrets, our releases show as anyone's Helm releases.
+    ours = releases.ours(client.items_if_allowed)
     ours |= {(item["metadata"]["namespace"], item["spec"]["name"]) for item in subscriptions}
     workloads, found = Workloads(client), {}
     for name, addon in ADDONS.items():

@@ -7,12 +7,12 @@ from .._base.text import listing
 from .._install.addons import Addon
 from .._install.cluster import Cluster
 from .._install.installer import NAMESPACES, Installer
+from .._install.releases import release_of
 from .._install.site import Site
 from .._kube import kinds
 from .._kube.client import in_parallel
 from .._kube.converge import (
     OWNER,
-    annotations_of,
     config_maps_named_in,
     is_ours,
     labels_of,
@@ -56,10 +56,8 @@ class _Removal:
         self._in_use: list[tuple[Addon, list[Json]]] = []
 
     def _ours(self, item: Json) -> bool:
-        notes = annotations_of(item)
-        release = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
         made = any(owner["kind"] in _POLICIES for owner in item["metadata"].get("ownerReferences", []))
-        return is_ours(item) or release in self._releases or made or self._is_operand(item)
+        return is_ours(item) or release_of(item) in self._releases or made or self._is_operand(item)
 
     def _is_operand(self, item: Json) -> bool:
         """Of one of our objects, by way of others: a DeviceConfig has a KMM Module, and that has DaemonSets."""

@@ -6,8 +6,8 @@ import statistics
 from datetime import timedelta
 from typing import NamedTuple
 
+from ...module_utils._base.data import grouped
 from ...module_utils._probe.plan.checks import CHECKS, Check, Rule, Source, checks_from
-from ...module_utils._probe.plan.ledger import grouped
 from ...module_utils._probe.plan.timeline import WORST
 from ...module_utils._probe.report.schema import GpuEntry, Report
 from .._pages import Chart, chart

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
+from ..._base.causes import RAILS
 from ..._base.findings import Scope
 from ..contracts import Facts
 from ..method import METHODS
@@ -175,9 +177,10 @@ _OF_GPUS = (
         allowance=_HOST_MARGIN,
     ),
 )
-_OF_RAILS = (Check("rail_busbw", "Rails", "GB/s through its NIC", Source.RAIL, Rule.RAIL, "slow-nic", "nic"),)
+_OF_RAILS = (Check(RAILS, "Rails", "GB/s through its NIC", Source.RAIL, Rule.RAIL, "slow-nic", "nic"),)
 CHECKS = (*_OF_NODES, *_OF_CARDS, *_OF_GPUS, *_OF_RAILS)
 
 
-def checks_from(*sources: Source) -> list[Check]:
-    return [check for check in CHECKS if check.source in sources]
+@functools.cache
+def checks_from(*sources: Source) -> tuple[Check, ...]:
+    return tuple(check for check in CHECKS if check.source in sources)

@@ -6,7 +6,8 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from .ledger import Ledger, grouped
+from ..._base.data import grouped
+from .ledger import Ledger
 from .trials import Outcome, Plan, Trial
 
 # A few slow trials are simply measured alone, one by one.

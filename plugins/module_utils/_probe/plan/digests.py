@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..._base.data import grouped
 from .gpus import Gpu
-from .ledger import Ledger, grouped
+from .ledger import Ledger
 from .trials import Outcome, Trial
 
 
@@ -21,11 +22,8 @@ class Dissent(NamedTuple):
 def dissents(ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Dissent]:
     """The GPUs that stand alone against a majority. Damage does not make two GPUs wrong in the same way."""
 
-    def gpu_of(outcome: Outcome) -> Gpu:
-        return ledger.gpus[outcome.trial.nodes[0]][outcome.trial.parts[0].gpus[0]]
-
     def method(outcome: Outcome) -> object:
-        gpu, facts = gpu_of(outcome), ledger.facts[outcome.trial.nodes[0]]
+        gpu, facts = ledger.gpu_of(outcome.trial), ledger.facts[outcome.trial.nodes[0]]
         software = facts["driver"], facts["torch"], facts["toolkit"], outcome.ranks[0]["digest"]["method"]
         return gpu.model, gpu.device and gpu.device["processors"], software
 
@@ -36,7 +34,7 @@ def dissents(ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Dissent]:
         unexplained = set()
         for outcome, value in zip(alike, values):
             if 2 * majority > len(values) and value != usual and counts[value] == 1:
-                yield Dissent(gpu_of(outcome), outcome.trial, usual, majority)
+                yield Dissent(ledger.gpu_of(outcome.trial), outcome.trial, usual, majority)
             elif 2 * majority <= len(values) or value != usual:
                 unexplained.add(outcome.trial.nodes[0])
         if unexplained:

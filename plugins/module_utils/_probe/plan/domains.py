@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._base.causes import NVLINK_DOMAIN
+from ..._base.data import grouped
 from ..._base.findings import Scope
 from ..._base.text import listing
-from ..._logs.transports import NETWORKS, Transports
+from ..._logs.transports import NETWORKS
 from . import reach, speed
-from .ledger import Ledger, State, grouped
+from .ledger import Ledger, State
 from .trials import Plan, together
 
 # No NIC takes part, and the domain is not the cluster.
@@ -34,8 +35,7 @@ def _judge_domain(ledger: Ledger, nodes: list[str]) -> Plan[None]:
     policy = replace(ledger.policy, over_nvlink=True, all_pairs=False, min_pair_busbw=None, baseline=None)
     own = ledger.afresh(nodes, policy)
     yield from reach.pairs(own)
-    logs = (Transports.of(outcome.log().splitlines()) for outcome in own.pairs if outcome.ok)
-    if any(transports.names() & NETWORKS for transports in logs):
+    if any(outcome.transports().names() & NETWORKS for outcome in own.pairs if outcome.ok):
         # The label may be wrong, and then these pairs are not alike.
         ledger.hint(
             "node",

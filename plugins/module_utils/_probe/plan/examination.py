@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._base.data import grouped
 from ..contracts import Load
 from . import bars, cards, digests, expected, judging
 from .checks import Rule, Source, checks_from
-from .gpus import Gpu
 from .judging import Fault
-from .ledger import Ledger, grouped
+from .ledger import Ledger
 from .trials import Outcome, Part, Plan, Trial, in_turns
 
 # Seconds between one node's start and the next one's, and between the first and the last.
@@ -50,10 +50,10 @@ def judge(ledger: Ledger, outcomes: Sequence[Outcome]) -> Plan[None]:
     nodes = set(ledger.open_nodes())
     judged = [outcome for outcome in outcomes if outcome.ok and outcome.trial.nodes[0] in nodes]
     for outcome in outcomes:
-        gpu = _gpu(ledger, outcome.trial)
+        gpu = ledger.gpu_of(outcome.trial)
         ledger.floors[gpu.node, gpu.number] = expected.floors(gpu, sharers(ledger, gpu.node), ledger.policy.floors)
     doubts: list[bars.Doubt] = []
-    classes = grouped(judged, lambda outcome: ledger.kind_of(_gpu(ledger, outcome.trial)))
+    classes = grouped(judged, lambda outcome: ledger.kind_of(ledger.gpu_of(outcome.trial)))
     for check in checks_from(Source.EACH_GPU):
         judging.record(ledger, check, [judging.reading_of(ledger, check, outcome) for outcome in outcomes])
         if check.rule is Rule.FAST_ENOUGH:
@@ -78,11 +78,7 @@ def judge(ledger: Ledger, outcomes: Sequence[Outcome]) -> Plan[None]:
         recurred = "did not the second time" if digest and digest["value"] == usual else "did again"
         evidence = f"{gpu} got a product that differs from that of {majority} like GPUs, and {recurred}."
         faults.append(Fault(gpu, "data-corruption", evidence))
-    judging.blame_gpus(ledger, faults, [_gpu(ledger, outcome.trial) for outcome in judged])
-
-
-def _gpu(ledger: Ledger, trial: Trial) -> Gpu:
-    return ledger.gpus[trial.nodes[0]][trial.parts[0].gpus[0]]
+    judging.blame_gpus(ledger, faults, [ledger.gpu_of(outcome.trial) for outcome in judged])
 
 
 def _measure_again(ledger: Ledger, doubted: Sequence[Trial | None]) -> Plan[dict[tuple[Part, ...], Outcome]]:
@@ -104,7 +100,7 @@ def _note_cards(ledger: Ledger, outcomes: Sequence[Outcome]) -> None:
 
 def _wrong_results(ledger: Ledger, outcome: Outcome) -> list[Fault]:
     """One is enough: a wrong result that does not come back is what ruins a run."""
-    gpu, figures = _gpu(ledger, outcome.trial), outcome.ranks[0].get("figures", {})
+    gpu, figures = ledger.gpu_of(outcome.trial), outcome.ranks[0].get("figures", {})
     faults = [
         Fault(gpu, check.cause, f"{gpu} had {check.unit}: {figures[check.name]:g}.")
         for check in checks_from(Source.EACH_GPU)

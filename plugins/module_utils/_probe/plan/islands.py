@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from .trials import Outcome, Plan
+from .trials import Outcome, Plan, strangers
 
 Pair = tuple[str, str]
 # How many of the largest islands every other is tried with, and how many of those before it.
@@ -136,13 +136,5 @@ class Islands:
         """Lone nodes with the nearest that they have not met. Those that have met fewest choose first."""
         members = set(lone)
         met = Counter(node for pair in self._between if pair <= members for node in pair)
-        waiting: list[str] = []
-        pairs = []
-        for node in sorted(lone, key=met.__getitem__):
-            partner = next((other for other in reversed(waiting) if not self._tries(node, other)), None)
-            if partner is None:
-                waiting.append(node)
-            else:
-                waiting.remove(partner)
-                pairs.append((partner, node))
-        return pairs
+        order = sorted(lone, key=met.__getitem__)
+        return strangers(order, lambda one, other: bool(self._tries(one, other)), latest_first=True)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from .trials import Outcome, Plan, outwards
+from .trials import Outcome, Plan, outwards, strangers
 
 M = TypeVar("M")
 # With no pair passing in this many rounds of new partners, the fault is one that all share.
@@ -70,13 +70,5 @@ class Isolation(Generic[M]):
         return pairs + self._among(alone)
 
     def _among(self, members: list[M]) -> list[tuple[M, M]]:
-        unpaired: list[M] = []
-        pairs = []
-        for member in sorted(members, key=lambda member: len(self.failures[member])):
-            partner = next((other for other in unpaired if other not in self.failures[member]), None)
-            if partner is None:
-                unpaired.append(member)
-            else:
-                unpaired.remove(partner)
-                pairs.append((partner, member))
-        return pairs
+        order = sorted(members, key=lambda member: len(self.failures[member]))
+        return strangers(order, lambda one, other: other in self.failures[one], latest_first=False)

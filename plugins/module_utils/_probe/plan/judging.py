@@ -6,11 +6,12 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._base.data import grouped
 from .checks import Check, Source
 from .comparison import odd_ones
 from .expected import is_linked
 from .gpus import Gpu
-from .ledger import Ledger, grouped
+from .ledger import Ledger
 from .trials import Outcome, Trial
 
 
@@ -30,11 +31,11 @@ class Fault(NamedTuple):
 
 
 def reading_of(ledger: Ledger, check: Check, outcome: Outcome) -> Reading:
-    ((node, numbers),) = outcome.trial.parts
+    node = outcome.trial.parts[0].node
     if check.source is Source.INSIDE:
         return Reading(node, None, outcome.busbw if outcome.ok else None, outcome.trial)
     value = outcome.ranks[0].get("figures", {}).get(check.name) if outcome.ok else None
-    return Reading(node, ledger.gpus[node][numbers[0]], value, outcome.trial)
+    return Reading(node, ledger.gpu_of(outcome.trial), value, outcome.trial)
 
 
 def record(ledger: Ledger, check: Check, readings: Sequence[Reading]) -> None:
@@ -51,8 +52,7 @@ def blame_gpus(ledger: Ledger, faults: Sequence[Fault], examined: Sequence[Gpu])
         if len(nodes) > 1 and len(places) == len(peers[ledger.kind_of(first.gpu)]):
             evidence = f"Every {first.gpu.model} shows this. On {first.gpu.node}: {first.evidence}"
             ledger.conclude_unless_waived("suspect", "cluster", nodes, first.cause, evidence)
-            for place in places:
-                ledger.gpu_causes.setdefault(place, []).append(first.cause)
+            ledger.note_cause(first.cause, places)
         else:
             for fault in alike:
                 ledger.blame_gpu("faulty", *fault)

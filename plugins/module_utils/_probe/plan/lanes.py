@@ -8,7 +8,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
-from ..._logs.transports import Transports
+from ..._base.causes import RAILS
 from ..method import METHODS
 from .hardware import active_ports, rail_rate
 from .ledger import Ledger
@@ -47,9 +47,7 @@ class Lanes:
         return outcome.speed >= self.least[rail_of(outcome)]
 
     def earlier(self) -> list[float]:
-        members = set(self.peers)
-        whole = (item for item in self.ledger.pairs if item.ok and members.issuperset(item.trial.nodes))
-        return [item.busbw for item in whole if item.trial.purpose == "pairs"]
+        return [item.busbw for item in self.ledger.passed_among(self.peers) if item.trial.purpose == "pairs"]
 
     def set_bars(self, by_pair: list[list[Outcome]]) -> Plan[list[Outcome]]:
         """The best pair runs again, alone. A node left over takes the place of one end, and its lanes are returned."""
@@ -65,7 +63,7 @@ class Lanes:
                 alone = yield from self.measure([(*left_over, *best[0].trial.nodes)[:2]], "one pair alone")
             for lane in (*best, *alone):
                 self.usual[rail_of(lane)] = max(self.usual[rail_of(lane)], lane.speed)
-            transports = Transports.of(best[0].log().splitlines())
+            transports = best[0].transports()
             # Through sockets or host memory the port's rate is out of reach, and that has a finding of its own.
             if transports.gpudirect and "sockets" not in transports.names():
                 self.rate_floor = _RATE_SHARE * min(rail_rate(ledger.facts[node]) for node in self.peers)
@@ -84,7 +82,7 @@ class Lanes:
             own = self.ledger.rails.setdefault(node, {})
             own[rail_of(lane)] = max(own.get(rail_of(lane), 0), lane.speed)
             if self.rate_floor:
-                self.ledger.floors.setdefault((node, rail_of(lane)), {})["rail_busbw"] = self.rate_floor
+                self.ledger.floors.setdefault((node, rail_of(lane)), {})[RAILS] = self.rate_floor
 
     def alone(self, one: str, other: str, rail: int) -> Plan[Outcome]:
         outcome = yield from attempt(self._lane(one, other, rail, "measuring again, alone"))

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ..._base.data import grouped
 from ..._base.findings import Finding, Scope
 from ..._base.text import natural
 from ..contracts import Backend, Facts, Work
+from . import history
 from .expected import Overrides, power_share
 from .gpus import Gpu
 from .hardware import rdma_gbit
 from .history import Baseline
-from .trials import Outcome, Part, Plan, T, Trial
+from .trials import Outcome, Part, Plan, Trial
 
 State = Literal["healthy", "faulty", "suspect", "untested"]
 
@@ -148,6 +150,16 @@ class Ledger:
     def measure_pair(self, one: str, other: str, purpose: str) -> Plan[Outcome]:
         return (yield from self.measure([(one, other)], purpose))[0]
 
+    def passed_among(self, nodes: Iterable[str]) -> list[Outcome]:
+        """The pairs of these nodes that have passed so far."""
+        members = set(nodes)
+        return [outcome for outcome in self.pairs if outcome.ok and members.issuperset(outcome.trial.nodes)]
+
+    def gpu_of(self, trial: Trial) -> Gpu:
+        """For a trial on one GPU."""
+        ((node, numbers),) = trial.parts
+        return self.gpus[node][numbers[0]]
+
     def peer_groups(self, nodes: Iterable[str]) -> list[list[str]]:
         """Nodes that were built alike, whatever one of them has lost since."""
 
@@ -164,14 +176,10 @@ class Ledger:
 
     def board_classes(self, nodes: Iterable[str]) -> list[list[str]]:
         """Peers that have the same GPUs, whatever their ports."""
-        return grouped(
-            nodes,
-            lambda node: (
-                self.targets[node].hardware,
-                self.facts[node]["cpu"],
-                tuple(sorted(self.facts[node]["gpus"])),
-            ),
-        )
+        return grouped(nodes, self._board)
+
+    def _board(self, node: str) -> object:
+        return self.targets[node].hardware, history.kind_of(self.facts[node])
 
     def kind_of(self, gpu: Gpu) -> object:
         """Equal for GPUs that should be equally fast."""
@@ -189,11 +197,7 @@ class Ledger:
     def speed_classes(self, nodes: Iterable[str]) -> list[list[str]]:
         """Nodes that should be equally fast: peers that also have equally many GPUs and ports."""
 
-        def kind(node: str) -> object:
-            facts = self.facts[node]
-            return self.targets[node].hardware, facts["cpu"], tuple(sorted(facts["gpus"])), rdma_gbit(facts)
-
-        return grouped(nodes, kind)
+        return grouped(nodes, lambda node: (self._board(node), rdma_gbit(self.facts[node])))
 
     def prove(self, check: str, nodes: Iterable[str]) -> None:
         for node in nodes:
@@ -228,6 +232,11 @@ class Ledger:
         self.conclude(state, scope, nodes, *diagnosis)
         self.rail_findings.append((self.findings[-1], rails))
 
+    def note_cause(self, cause: str, places: Iterable[tuple[str, int]]) -> None:
+        """For GPUs, by node and number, that a finding names together."""
+        for place in places:
+            self.gpu_causes.setdefault(place, []).append(cause)
+
     def blame_gpu(self, state: State, gpu: Gpu, cause: str, evidence: str) -> None:
         """Once for each cause, however many checks show it."""
         causes = self.gpu_causes.setdefault((gpu.node, gpu.number), [])
@@ -237,10 +246,3 @@ class Ledger:
 
     def hint(self, scope: Scope, nodes: Iterable[str], cause: str, evidence: str) -> None:
         self.hints.append(Finding(scope, tuple(sorted(nodes, key=natural)), cause, evidence))
-
-
-def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
-    groups: dict[object, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from ..._base.findings import Scope
 from ..._base.text import listing
-from ..._logs.transports import Transports
 from . import bars, judging
 from .checks import Source, checks_from
 from .expected import is_linked
@@ -22,25 +21,25 @@ _PATH_SHARE = 0.7
 def judge(ledger: Ledger, outcomes: Sequence[Outcome]) -> Plan[None]:
     """`outcomes` are of each node's all-reduce among its own GPUs."""
     by_node = {outcome.trial.nodes[0]: outcome for outcome in outcomes}
+    checks = checks_from(Source.INSIDE)
+    for check in checks:
+        judging.record(ledger, check, [judging.reading_of(ledger, check, outcome) for outcome in outcomes])
+    if ledger.policy.backend != "nccl":
+        return
+    _links_unused(ledger, by_node)
     plans: list[Plan[object]] = []
-    for check in checks_from(Source.INSIDE):
-        readings = {node: judging.reading_of(ledger, check, outcome) for node, outcome in by_node.items()}
-        judging.record(ledger, check, list(readings.values()))
-        if ledger.policy.backend != "nccl":
-            continue
-        _links_unused(ledger, by_node)
-        for peers in ledger.board_classes(node for node in ledger.open_nodes() if node in by_node):
-            if len(peers) < 3:
-                plans += [_find_slow_paths(ledger, node) for node in peers]
-            plans += [
-                _confirm(ledger, doubt) for doubt in bars.doubts(ledger, check, [readings[node] for node in peers])
-            ]
+    for peers in ledger.board_classes(node for node in ledger.open_nodes() if node in by_node):
+        if len(peers) < 3:
+            plans += [_find_slow_paths(ledger, node) for node in peers]
+        for check in checks:
+            readings = [judging.reading_of(ledger, check, by_node[node]) for node in peers]
+            plans += [_confirm(ledger, doubt) for doubt in bars.doubts(ledger, check, readings)]
     yield from together(plans)
 
 
 def _links_unused(ledger: Ledger, outcomes: dict[str, Outcome]) -> None:
     for peers in ledger.board_classes(node for node in outcomes if all(map(is_linked, ledger.gpus[node]))):
-        unused = [node for node in peers if Transports.of(outcomes[node].log().splitlines()).names() == {"SHM"}]
+        unused = [node for node in peers if outcomes[node].transports().names() == {"SHM"}]
         # Some clouds hand out part of a board, without its links.
         certain = [node for node in unused if all(gpu.at_first("gpu_links") for gpu in ledger.gpus[node])]
         evidence = "NCCL passed data between the node's GPUs through host memory, and not over NVLink or xGMI."
@@ -71,11 +70,11 @@ def _find_slow_paths(ledger: Ledger, node: str) -> Plan[bool]:
     speeds = {}
     for pairs in round_robin(range(len(gpus))):
         for pair, outcome in zip(pairs, (yield [trial(pair, "pairs of GPUs") for pair in pairs])):
-            speeds[pair] = outcome.busbw if outcome.ok else 0
+            speeds[pair] = outcome.speed
     usual, slow = statistics.median_high(speeds.values()), {}
     for pair in [pair for pair, speed in speeds.items() if speed < _PATH_SHARE * usual]:
         again = yield from attempt(trial(pair, "measuring again"))
-        if (speed := max(speeds[pair], again.busbw if again.ok else 0)) < _PATH_SHARE * usual:
+        if (speed := max(speeds[pair], again.speed)) < _PATH_SHARE * usual:
             slow[pair] = speed
     if not slow:
         return False
@@ -88,6 +87,5 @@ def _find_slow_paths(ledger: Ledger, node: str) -> Plan[bool]:
     else:
         paths = listing((f"{gpus[one]} with {gpus[other]}" for one, other in slow), 3)
         ledger.conclude_unless_waived("faulty", "gpu", [node], "slow-path", f"{paths} reached {figures}")
-        for number in {number for pair in slow for number in pair}:
-            ledger.gpu_causes.setdefault((node, number), []).append("slow-path")
+        ledger.note_cause("slow-path", {(node, number) for pair in slow for number in pair})
     return True

@@ -49,7 +49,7 @@ def pairs(ledger: Ledger) -> Plan[None]:
 
 def _across(failures: Sequence[Outcome], islands: Islands, main: list[str]) -> Diagnosis:
     with_main = [item for item in failures if any(islands.together(node, main[0]) for node in item.trial.nodes)]
-    if not (with_main or failures):
+    if not failures:
         return Diagnosis("uplink-down", "There were too many groups to try them all with each other.")
     diagnosis = diagnose(with_main or failures, "uplink-down", "uplink-down")
     # A log knows only its own end, and would blame the node's NIC.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._base.causes import RAILS
 from . import cards, domains, rails, reach, speed, spine, switches, transport, whole, within
 from .ledger import Ledger
 from .trials import Plan
@@ -39,4 +40,4 @@ def exercise(ledger: Ledger) -> Plan[None]:
     switches.merge_rail_findings(ledger)
     if ledger.policy.backend == "nccl":
         for node, speeds in ledger.rails.items():
-            ledger.figures[node]["rail_busbw"] = [speeds.get(gpu) for gpu in ledger.part(node).gpus]
+            ledger.figures[node][RAILS] = [speeds.get(gpu) for gpu in ledger.part(node).gpus]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from itertools import islice
 
 from ..._base.causes import NETWORK_SPEED, RAILS
+from ..._base.data import grouped
 from ..._base.findings import Scope
 from ..._base.text import listing
 from . import crowding
 from .diagnosis import Diagnosis
 from .lanes import Lanes, rail_of
-from .ledger import State, grouped
+from .ledger import State
 from .rails import rails_name
 from .trials import Outcome, Plan, outwards, together
 

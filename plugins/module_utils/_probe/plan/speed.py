@@ -32,20 +32,16 @@ def judge_among(ledger: Ledger, nodes: Sequence[str]) -> Plan[None]:
 def _judge_class(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
     if len(peers) > 1:
         yield from _measure_all(ledger, peers)
-        if outcomes := _measured(ledger, peers):
-            judge = _Judge(ledger, peers, outcomes)
-            left = yield from slow_sides.set_apart(ledger, peers, outcomes, judge.threshold)
-            yield from _Judge(ledger, *left, yardstick=judge).run()
-
-
-def _measured(ledger: Ledger, peers: Sequence[str]) -> list[Outcome]:
-    members = set(peers)
-    return [outcome for outcome in ledger.pairs if outcome.ok and members.issuperset(outcome.trial.nodes)]
+        if outcomes := ledger.passed_among(peers):
+            threshold = _Judge(ledger, peers, outcomes).threshold
+            left, measured = yield from slow_sides.set_apart(ledger, peers, outcomes, threshold)
+            # Pairs that were measured again had more of the fabric to themselves, and do not raise the bar.
+            yield from _Judge(ledger, left, measured, threshold).run()
 
 
 def _measure_all(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
     """Measure each node with a like one, and make sure that a healthy majority has shown one healthy pair."""
-    covered = {node for outcome in _measured(ledger, peers) for node in outcome.trial.nodes}
+    covered = {node for outcome in ledger.passed_among(peers) for node in outcome.trial.nodes}
     lacking = [node for node in peers if node not in covered]
     if len(lacking) % 2:
         lacking.append(next(node for node in peers if node != lacking[-1]))
@@ -53,7 +49,7 @@ def _measure_all(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
 
     apart: list[tuple[str, ...]] = []
     paired: set[str] = set()
-    for outcome in _measured(ledger, peers):
+    for outcome in ledger.passed_among(peers):
         if paired.isdisjoint(outcome.trial.nodes):
             apart.append(outcome.trial.nodes)
             paired.update(outcome.trial.nodes)
@@ -73,7 +69,7 @@ def _measure_all(ledger: Ledger, peers: Sequence[str]) -> Plan[None]:
 
 class _Judge:
     def __init__(
-        self, ledger: Ledger, peers: Sequence[str], outcomes: list[Outcome], yardstick: _Judge | None = None
+        self, ledger: Ledger, peers: Sequence[str], outcomes: list[Outcome], threshold: float | None = None
     ) -> None:
         self._ledger, self._peers, self._outcomes = ledger, peers, outcomes
         self._place = {node: index for index, node in enumerate(peers)}
@@ -84,8 +80,7 @@ class _Judge:
         self._share = 1 - min(max(METHODS[ledger.policy.backend].margin, 5 * noise), _WIDEST_MARGIN)
         self._floor = self._pair_floor()
         self._best = best
-        # Pairs that were measured again had more of the fabric to themselves, and do not raise the bar.
-        self.threshold: float = yardstick.threshold if yardstick else max(self._share * best, self._floor)
+        self.threshold = max(self._share * best, self._floor) if threshold is None else threshold
         fast = [outcome for outcome in outcomes if outcome.busbw >= self.threshold]
         self._fast_pairs = sorted(fast, key=lambda outcome: self._place[outcome.trial.nodes[0]])
         self._pair_places = [self._place[outcome.trial.nodes[0]] for outcome in self._fast_pairs]
@@ -152,7 +147,7 @@ class _Judge:
         """What a fast pair nearby reaches just now, or 0. It tells a slow node from a slow moment."""
         nearest = self._fast_pairs[min(bisect(self._pair_places, self._place[node]), len(self._fast_pairs) - 1)]
         outcome = yield from self._quietly(*nearest.trial.nodes)
-        return outcome.busbw if outcome.ok else 0
+        return outcome.speed
 
     def _short_of(self, speed: float, reference: float) -> bool:
         return speed < self._share * reference or speed < self._floor <= reference

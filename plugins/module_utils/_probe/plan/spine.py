@@ -6,10 +6,11 @@ import math
 import statistics
 
 from ..._base.causes import RAILS
+from ..._base.data import grouped
 from . import crowding, slow_lanes, speed
 from .diagnosis import diagnose
 from .lanes import Lanes, total
-from .ledger import Bisection, Ledger, grouped
+from .ledger import Bisection, Ledger
 from .trials import Outcome, Plan, together
 
 # With fewer nodes, the earlier rounds have already tried every pair.

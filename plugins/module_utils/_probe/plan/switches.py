@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._base.data import grouped
 from ..._base.text import listing, natural, plural
 from .diagnosis import Diagnosis
-from .ledger import Ledger, grouped
+from .ledger import Ledger
 
 
 def by_size(groups: Sequence[list[str]]) -> list[list[str]]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from ..._logs.transports import Transports
 from ..contracts import STAGES, Load, RankResult, Stage, Work
 from ..method import Bandwidths, bandwidths
 
@@ -97,6 +98,9 @@ class Outcome:
             table.setdefault(name, []).append(bandwidths(name, rows[0]["bytes"], seconds, len(rows)))
         return table
 
+    def transports(self) -> Transports:
+        return Transports.of(self.log().splitlines())
+
     def log(self, node: str | None = None) -> str:
         ranks = (rank for rank in self.ranks if node in (None, rank["node"]))
         return "\n".join(line for rank in ranks for line in (*rank.get("log", ()), rank.get("error", "")) if line)
@@ -171,6 +175,21 @@ def round_robin(members: Sequence[T]) -> Iterator[list[tuple[T, T]]]:
 
 def neighbours(members: Sequence[T]) -> list[tuple[T, T]]:
     return list(zip(members[::2], members[1::2]))
+
+
+def strangers(members: Iterable[T], have_met: Callable[[T, T], bool], latest_first: bool) -> list[tuple[T, T]]:
+    """Pair each member with an earlier one that it has not met: the latest, or else the one that has waited longest."""
+    waiting: list[T] = []
+    pairs = []
+    for member in members:
+        choices = reversed(waiting) if latest_first else waiting
+        partner = next((other for other in choices if not have_met(member, other)), None)
+        if partner is None:
+            waiting.append(member)
+        else:
+            waiting.remove(partner)
+            pairs.append((partner, member))
+    return pairs
 
 
 def outwards(items: Sequence[T], position: int) -> Iterator[T]:

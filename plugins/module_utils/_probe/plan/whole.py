@@ -106,11 +106,10 @@ def _prediction(ledger: Ledger, outcome: Outcome) -> float:
 
     Small messages are bound by latency, and gloo and sockets by the CPUs, so none of these follows from the pairs.
     """
-    members = set(outcome.trial.nodes)
     rows = outcome.table().get("all_reduce", [])
     if ledger.policy.backend != "nccl" or not ledger.crowded_pair or not rows or rows[-1]["bytes"] < GIB:
         return 0
     if "sockets" in Transports.of(outcome.ranks[0].get("log", ())).names():
         return 0
-    pairs = [item.busbw for item in ledger.pairs if item.ok and members.issuperset(item.trial.nodes)]
+    pairs = [item.busbw for item in ledger.passed_among(outcome.trial.nodes)]
     return min(ledger.crowded_pair, *pairs) if pairs else 0

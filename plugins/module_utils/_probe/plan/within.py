@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._base.data import grouped
 from ..._base.findings import Scope
 from ..._base.text import listing, plural
 from . import cards, examination, judging, paths, ports
@@ -97,12 +98,9 @@ def _twice(trials: list[Trial], ledger: Ledger) -> Plan[list[list[Outcome]]]:
 def compute(ledger: Ledger) -> Plan[None]:
     nodes = ledger.open_nodes()
     outcomes = [history[-1] for history in (yield from _twice(examination.trials(ledger, nodes), ledger))]
-    broken: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        if not outcome.ok:
-            broken.setdefault(outcome.trial.nodes[0], []).append(outcome)
     faults = {}
-    for node, failures in broken.items():
+    for failures in grouped((outcome for outcome in outcomes if not outcome.ok), lambda outcome: outcome.trial.nodes):
+        (node,) = failures[0].trial.nodes
         cause, evidence, fix = diagnose(failures, otherwise="gpu-error")
         if cause == "gpu-out-of-memory" and examination.sharers(ledger, node) > 1:
             ledger.busy[node] = "busy: other jobs have filled its GPUs' memory"
@@ -120,8 +118,7 @@ def _named(ledger: Ledger, node: str, numbers: Sequence[int], cause: str) -> str
     """Note the cause on these GPUs, and give their names. With gloo a rank has no GPU."""
     if ledger.policy.backend != "nccl":
         return listing(f"Rank {number}" for number in numbers)
-    for number in numbers:
-        ledger.gpu_causes.setdefault((node, number), []).append(cause)
+    ledger.note_cause(cause, ((node, number) for number in numbers))
     return listing(str(ledger.gpus[node][number]) for number in numbers)
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..._base.causes import RAILS
+from ..._base.data import grouped
 from ..._base.text import listing
 from ..plan.checks import Source, checks_from
 from ..plan.expected import Overrides, names_model
 from ..plan.gpus import Gpu
-from ..plan.ledger import Ledger, State, grouped
+from ..plan.ledger import Ledger, State
 from .schema import GpuEntry
 
 
@@ -59,7 +61,7 @@ def notes(gpus: Sequence[GpuEntry], overrides: Overrides) -> Iterator[str]:
         names = sorted({name for gpu in lacking for name in gpu["unread"]})
         nodes = dict.fromkeys(gpu["node"] for gpu in lacking)
         yield f"On {listing(nodes)}, these could not be read, and were not judged: {', '.join(names)}."
-    unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"].keys() - {"rail_busbw"})
+    unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"].keys() - {RAILS})
     for alike in grouped(unknown, lambda gpu: gpu["model"]):
         judged = "only held to its peers" if len(alike) > 2 else "not judged, for lack of peers too"
         yield f"There are no expected figures for {alike[0]['model']}, so its speed was {judged}. See ddp_probe_floors."
