@@ -83,16 +83,33 @@ controller_templates:
           required: true
 
   - name: GPU cluster - diagnose
-    description: Explain a failed job's logs.
+    description: Name the rank, node and cause behind a dead or hung job.
     playbook: playbooks/diagnose.yml
     <<: *common
     survey_spec:
       name: Diagnose
       description: ""
       spec:
-        - {question_name: Namespace, variable: diagnose_namespace, type: text, default: default, required: true}
-        - {question_name: Job, variable: diagnose_job, type: text, required: true}
+        - &namespace
+          {question_name: Namespace, variable: diagnose_namespace, type: text, default: default, required: true}
+        - &job {question_name: Job, variable: diagnose_job, type: text, required: true}
 
+  - name: GPU cluster - triage
+    description: Diagnose a job, probe its nodes, and say whether a node or the job is at fault.
+    playbook: playbooks/triage.yml
+    <<: *common
+    survey_spec:
+      name: Triage
+      description: ""
+      spec:
+        - *namespace
+        - *job
+        - question_name: Quarantine a node that the probe finds faulty
+          variable: ddp_probe_quarantine
+          type: multiplechoice
+          choices: ["no", "yes"]
+          default: "no"
+          required: true
 controller_workflows:
   - name: GPU cluster - nightly
     description: Converge, probe, and quarantine if the probe fails.

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..module_utils._base.lifetime import Stop
 from ..module_utils._base.task import Error, Params, Result
+from ..module_utils._probe.report.schema import Report
 from ..module_utils._probe.settings import parse
 from ..modules import ddp_probe
 from ..plugin_utils._arguments import node_code, validate
@@ -17,6 +18,7 @@ class ActionModule(Runner):
     module = ddp_probe
     # The reports are written here, after the module has returned.
     _supports_async = False
+    report: Report | None = None
 
     def needs_cluster(self, args: Params) -> bool:
         return args.get("launcher", "kubernetes") == "kubernetes"
@@ -33,7 +35,7 @@ class ActionModule(Runner):
         result = super().perform({**args, "files": {**params["files"], **node_code("probe")}})
         if "report" not in result:
             return result
-        report = result.pop("report")
+        report = self.report = result.pop("report")
         if report.get("burn_in", {}).get("interrupted"):
             # Ansible is ending, and may take no more output.
             files.write(report)

@@ -5,6 +5,7 @@ from pathlib import Path
 from ..module_utils._base.task import Params, Result
 from ..modules import stale_reports
 from ..plugin_utils._arguments import validate
+from ..plugin_utils._files import retire
 from ..plugin_utils._probe_report.files import ProbeFiles
 from ..plugin_utils._runner import Runner
 
@@ -17,4 +18,5 @@ class ActionModule(Runner):
         params, __ = validate(stale_reports, args)
         if not self._task.check_mode:
             ProbeFiles(Path(params["report_dir"])).retire()
+            retire(Path(params["report_dir"]).expanduser(), "triage", ["json"])
         return {"changed": False}

@@ -23,7 +23,7 @@ causes: "{{ (job.stdout | gpuready.cluster.explain_log).findings | map(attribute
 
 RETURN = r"""
 _value:
-  description: C(transports), C(findings) and C(hints), as M(gpuready.cluster.log_info) returns them.
+  description: C(culprit), C(findings), C(hints), C(transports) and more, as M(gpuready.cluster.log_info) returns them.
   type: dict
 """
 
@@ -31,16 +31,17 @@ from collections.abc import Callable, Sequence
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils._logs.explain import Explanation, explain_text
+from ..module_utils._diagnose.diagnosis import diagnose_text
+from ..module_utils._diagnose.document import Diagnosis
 
 
-def explain_log(log: object) -> Explanation:
+def explain_log(log: object) -> Diagnosis:
     lines = [log] if isinstance(log, str) else log
     if not isinstance(lines, Sequence) or not all(isinstance(line, str) for line in lines):
         raise AnsibleFilterError(f"explain_log takes a log's text or a list of its lines, not {type(log).__name__}.")
-    return explain_text("\n".join(lines))
+    return diagnose_text("\n".join(lines))
 
 
 class FilterModule:
-    def filters(self) -> dict[str, Callable[[object], Explanation]]:
+    def filters(self) -> dict[str, Callable[[object], Diagnosis]]:
         return {"explain_log": explain_log}

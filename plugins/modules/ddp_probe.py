@@ -43,6 +43,12 @@ options:
   node_count:
     description: With V(slurm), queue for this many nodes of Slurm's choosing. It does not go with named nodes.
     type: int
+  partners:
+    description:
+      - Probe up to this many idle nodes of the same kind beside O(nodes), so that one or two can be judged.
+      - With V(slurm), named nodes that are busy are then left out, and not queued for.
+    type: int
+    default: 0
   hosts:
     description: Internal. The action plugin passes the inventory's SSH settings here.
     type: dict
@@ -235,6 +241,7 @@ ARGUMENT_SPEC = {
     "nodes": {"type": "list", "elements": "str", "default": []},
     "selector": {"type": "raw"},
     "node_count": {"type": "int"},
+    "partners": {"type": "int", "default": 0},
     "hosts": {"type": "dict", "default": {}},
     "vendors": {"type": "list", "elements": "str", "default": []},
     "image": {"type": "str"},

@@ -5,16 +5,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: log_info
-short_description: Explain the logs of a failed training job
+short_description: Name the rank, node and cause behind a dead or hung training job
 description:
-  - Reads NCCL, RCCL, gloo and torchrun logs from files or pods, and names the likely causes and their fixes.
+  - Reads NCCL, RCCL, gloo and torchrun logs and torch's flight recorder dumps, and asks the scheduler. It tells the
+    culprit from the victims, and gives each fault's fix.
   - Logs are read a piece at a time, so they may be of any size. The limit is 20,000 files.
 extends_documentation_fragment:
   - gpuready.cluster.options
   - gpuready.cluster.options.connection
 options:
   files:
-    description: Files, folders or glob patterns on the host where the task runs. Names ending in C(.gz) are unpacked.
+    description:
+      - Files, folders or glob patterns of logs and dumps, on the host where the task runs.
+      - Names ending in C(.gz), C(.xz) or C(.bz2) are unpacked.
     type: list
     elements: str
     default: []
@@ -27,12 +30,20 @@ options:
   namespace:
     description: Namespace of the pods. The default is the connection's own.
     type: str
+  slurm_job:
+    description: Number of a Slurm job. Its output, nodes and state are looked up.
+    type: str
+  report_dir:
+    description:
+      - Folder on the controller for C(diagnosis.json) and C(diagnosis.html). Without one, nothing is written.
+      - Falls back to the variable C(gpuready_report_dir).
+    type: str
 """
 
 EXAMPLES = r"""
 - name: Explain a Slurm job's output
   gpuready.cluster.log_info:
-    files: ["~/slurm-4711*.out"]
+    slurm_job: "4711"
 
 - name: Explain a job's pods
   gpuready.cluster.log_info:
@@ -41,10 +52,36 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+culprit:
+  description:
+    - Null where nothing is wrong, or where the evidence names no cause. C(rank) and C(node) are null unless it singles
+      one out.
+    - C(origin) is V(hardware), V(site), V(job) or V(unknown). Only the first is a reason to take a node away.
+  returned: success
+  type: dict
+  sample: {rank: 2, node: gpu-2, gpu: 0, cause: exception, origin: job, evidence: KeyError, fix: Read the traceback.}
+candidates:
+  description: Where no single rank is the culprit, up to 100 that may be, each with C(rank) and C(node).
+  returned: success
+  type: list
+  elements: dict
+victims:
+  description: The ranks that only waited or lost a peer, in one line.
+  returned: success
+  type: str
+job:
+  description: Its C(scheduler), C(state), C(nodes) and C(size), and whether it is C(running).
+  returned: success
+  type: dict
+ranks:
+  description: Each rank's node, role, last collective and events. It is empty where it would be too large for AWX.
+  returned: success
+  type: list
+  elements: dict
 findings:
   description:
     - Faults, each with C(cause), C(candidates) in order, C(evidence), C(fix), C(where) and C(count).
-    - C(nodes) holds the hosts that printed the line. They need not be the ones at fault.
+    - The culprit's comes first. For the others, C(nodes) holds the hosts that printed the line.
   returned: success
   type: list
   elements: dict
@@ -60,7 +97,7 @@ transports:
   elements: str
   sample: [IB, P2P, GPUDirect]
 logs:
-  description: How many logs were read.
+  description: How many logs and dumps were read.
   returned: success
   type: int
 summary:
@@ -69,14 +106,10 @@ summary:
   type: str
 """
 
-from ..module_utils._base.findings import describe
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Error, Params, Result, Task
-from ..module_utils._base.text import listing, plural
-from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
-from ..module_utils._logs import sources
-from ..module_utils._logs.explain import Explainer
+from ..module_utils._base.task import Params, Result, Task
+from ..module_utils._diagnose.request import answer
+from ..module_utils._kube.connection import CONNECTION_SPEC
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,
@@ -84,43 +117,13 @@ ARGUMENT_SPEC = {
     "job": {"type": "str"},
     "selector": {"type": "str"},
     "namespace": {"type": "str"},
+    "slurm_job": {"type": "str"},
+    "report_dir": {"type": "str"},
 }
 
 
-def _read(explainer: Explainer, logs: list[sources.Log], task: Task) -> int:
-    """Return how many logs could be read."""
-    unread = []
-    for name, chunks in logs:
-        try:
-            explainer.read(chunks, name)
-        except sources.Unreadable as error:
-            unread.append(f"Cannot read {name}. {error}")
-    # No finding in no log would look like a healthy job.
-    if logs and len(unread) == len(logs):
-        raise Error(f"None of the logs can be read. {unread[0]}")
-    for message in unread:
-        task.warn(message)
-    return len(logs) - len(unread)
-
-
 def run(params: Params, task: Task) -> Result:
-    explainer = Explainer()
-    count = _read(explainer, sources.from_files(params["files"]), task)
-    if params["job"] or params["selector"]:
-        with connect(Access.from_params(params)) as client:
-            namespace = params["namespace"] or client.connection.default_namespace()
-            count += _read(explainer, sources.from_pods(client, namespace, params["selector"], params["job"]), task)
-    elif not count:
-        raise Error("Name the logs: set diagnose_files, diagnose_job or diagnose_selector.")
-    result = explainer.result()
-    if not explainer.recognised and not any(result.values()):
-        task.warn("No line is from NCCL, RCCL, gloo or torch. Are these the job's logs, as plain text?")
-    lines = [f"{plural(len(result['findings']), 'finding')} in {plural(count, 'log')}.", describe(result["findings"])]
-    if result["hints"]:
-        lines.append(f"Hints:\n{describe(result['hints'])}")
-    if result["transports"]:
-        lines.append(f"Transports: {listing(result['transports'])}")
-    return {**result, "logs": count, "summary": "\n".join(filter(None, lines))}
+    return answer(params, task)
 
 
 def main() -> None:

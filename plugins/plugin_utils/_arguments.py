@@ -13,6 +13,7 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ..module_utils._base.decoding import as_text
 from ..module_utils._base.masking import secrets_in
 from ..module_utils._base.options import is_none
 from ..module_utils._base.task import Error, Params
@@ -95,13 +96,13 @@ def node_code(*folders: str) -> dict[str, str]:
 
 def _read(path: str, mebibytes: int) -> str:
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with as_text(open(path, "rb")) as file:
             too_large = os.fstat(file.fileno()).st_size > mebibytes << 20
             text = "" if too_large else file.read((mebibytes << 20) + 1)
     except OSError as error:
         raise Error(f"Cannot read {path} on the controller: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise Error(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise Error(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     if too_large or len(text) > mebibytes << 20:
         raise Error(f"{path} is larger than the limit of {mebibytes} MiB.")
     return text

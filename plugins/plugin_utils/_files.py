@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ..module_utils._base.files import write_atomically
@@ -20,6 +21,13 @@ def writing_to(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise Error(f"Cannot write reports to {folder}: {error.strerror}. Set gpuready_report_dir.") from None
+
+
+def write_json(path: Path, report: Mapping[str, object]) -> None:
+    # One key on each line: indenting more would leave the C encoder, at ten times the cost.
+    entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
+    with writing_to(path.parent):
+        write_atomically(path, f"{{\n{entries}\n}}\n")
 
 
 def retired(path: Path) -> Path:

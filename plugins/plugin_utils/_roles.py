@@ -16,11 +16,15 @@ MODULES = {
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
 
 
+def arguments(role: str, given: Variables) -> Params:
+    """What the role's variables set. The other options are None."""
+    return {option: given.get(f"{role}_{option}") for option in role_options(MODULES[role])}
+
+
 def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Params:
     """The parameters that the role would give its module, once the module has found no fault in them."""
     module = MODULES[role]
-    args = {option: given.get(f"{role}_{option}") for option in role_options(module)}
-    params, __ = validate(module, complete(module, args, given, find_file))
+    params, __ = validate(module, complete(module, arguments(role, given), given, find_file))
     module.parse(params)
     return params
 
@@ -32,6 +36,6 @@ def settings_of(roles: Iterable[str], given: Variables, find_file: Callable[[str
 
 def variables() -> list[str]:
     of_roles = (f"{role}_{name}" for role, module in MODULES.items() for name in role_options(module))
-    of_diagnose = (f"diagnose_{name}" for name in ("files", "job", "selector", "namespace"))
+    of_diagnose = (f"diagnose_{name}" for name in ("files", "job", "selector", "namespace", "slurm_job"))
     # The last is a host's, for the ssh launcher.
     return [*COLLECTION_VARIABLES, *of_roles, *of_diagnose, "ddp_probe_address"]

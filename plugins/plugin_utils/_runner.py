@@ -10,7 +10,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from ansible import context
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -26,6 +26,7 @@ from . import _names
 from ._arguments import Variables, complete, role_options, validate
 
 display = Display()
+Action = TypeVar("Action", bound="Runner")
 
 
 class Runner(ActionBase):
@@ -39,11 +40,22 @@ class Runner(ActionBase):
         try:
             with stoppable():
                 self._check_role_variables()
-                result = self.perform(complete(self.module, self._task.args, self.variables, self.find_file))
+                result = self.call(self._task.args)
         except Error as error:
             result = {"changed": False, **error.result, "failed": True, "msg": str(error)}
         self._say_deletions(result)
         return result
+
+    def call(self, args: Params) -> Result:
+        return self.perform(complete(self.module, args, self.variables, self.find_file))
+
+    def sibling(self, action: type[Action]) -> Action:
+        """Another of our actions, to call as a part of this task."""
+        other = action(
+            self._task, self._connection, self._play_context, self._loader, self._templar, self._shared_loader_obj
+        )
+        other.variables = self.variables
+        return other
 
     def perform(self, args: Params) -> Result:
         """Subclasses add what must happen on the controller."""

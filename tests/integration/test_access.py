@@ -150,7 +150,8 @@ def test_diagnose_reads_a_failed_jobs_pods(lab):
     lab.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": spec})
     until("the job to fail", lambda: lab.names("pods", "--field-selector=status.phase=Failed"))
     text = lab.play("playbooks/diagnose.yml", diagnose_job="train").passed().text
-    assert "n1: duplicate-gpu" in text
+    (pod,) = lab.get("pods", "-l", "job-name=train")["items"]
+    assert f"{pod['spec']['nodeName']}: duplicate-gpu" in text
     assert "{{ 7 * 7 }}" in text
 
 

@@ -181,4 +181,8 @@ def test_diagnose_reads_folders_and_the_filter_agrees(ansible, tmp_path):
     check = f"({json.dumps(cause)} | gpuready.cluster.explain_log).findings[0].cause == 'shm-too-small'"
     ansible.tasks([{"assert": {"that": check}}]).passed()
     (logs / "wide.log").write_text(cause, encoding="utf-16")
-    ansible.play("playbooks/diagnose.yml", diagnose_files=str(logs)).failed("wide.log is not UTF-8")
+    ansible.play("playbooks/diagnose.yml", diagnose_files=str(logs / "wide.log")).passed()
+    assert json.loads((ansible.reports / "diagnosis.json").read_text())["culprit"]["node"] == "b"
+    (logs / "cut.log.xz").write_text(cause)
+    ansible.play("playbooks/diagnose.yml", diagnose_files=str(logs)).failed("Cannot read", "cut.log.xz")
+    assert not (ansible.reports / "diagnosis.json").exists()

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from plugins.module_utils._base.causes import NETWORK, SECTIONS
+from plugins.module_utils._base.cause import NETWORK
+from plugins.module_utils._base.causes import SECTIONS
 from plugins.module_utils._probe.plan.checks import CHECKS
 from plugins.module_utils._probe.plan.expected import MODELS
 

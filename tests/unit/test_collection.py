@@ -11,7 +11,7 @@ import yaml
 from tools import role_specs
 
 from lab.layout import ROOT, environment
-from plugins.module_utils._base import causes
+from plugins.module_utils._base import cause, causes
 from plugins.module_utils._probe.plan.checks import CHECKS
 from plugins.plugin_utils import _roles
 from plugins.plugin_utils._arguments import role_options
@@ -33,6 +33,7 @@ LAYERS = [
     "_slurm",
     "_sweep",
     "_probe",
+    "_diagnose",
     "_site",
 ]
 
@@ -134,12 +135,12 @@ def test_every_cause_in_the_code_is_in_the_registry():
     assert {"csv", "olm-failed", "no-ipam", "slow-link"} <= named <= causes.CAUSES.keys()
     assert len(causes.CAUSES) == sum(map(len, causes.SECTIONS.values()))
     rounds = {
-        causes.NETWORK,
-        causes.NETWORK_SPEED,
-        causes.FLOOR,
-        causes.TRANSPORT,
-        causes.BURN_IN,
-        causes.PORT_COUNTERS,
-        causes.NVLINK_DOMAIN,
+        cause.NETWORK,
+        cause.NETWORK_SPEED,
+        cause.FLOOR,
+        cause.TRANSPORT,
+        cause.BURN_IN,
+        cause.PORT_COUNTERS,
+        cause.NVLINK_DOMAIN,
     }
-    assert {cause.cleared_by for cause in causes.CAUSES.values()} <= rounds | {check.name for check in CHECKS}
+    assert {row.cleared_by for row in causes.CAUSES.values()} <= rounds | {check.name for check in CHECKS}

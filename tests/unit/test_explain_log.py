@@ -4,7 +4,11 @@ import tracemalloc
 import pytest
 
 from plugins.module_utils._base.causes import CAUSES, SECTIONS
-from plugins.module_utils._logs.explain import CHUNK, Explainer, explain_text
+from plugins.module_utils._diagnose.diagnosis import diagnose
+from plugins.module_utils._diagnose.files import Log
+from plugins.module_utils._diagnose.job import Job
+from plugins.module_utils._logs.explain import explain_text
+from plugins.module_utils._logs.sieve import CHUNK
 from plugins.module_utils._logs.signatures import SIGNATURES
 
 INFO, WARN = "gpu-1:41:97 [0] NCCL INFO ", "gpu-1:41:97 [0] misc/file.cc:12 NCCL WARN "
@@ -115,18 +119,67 @@ def test_the_transport_is_what_the_via_lines_say(lines, transports):
 
 def test_line_ends_a_bom_colours_and_chunk_borders_make_no_difference():
     lines = [HARMLESS[0], WARN + "Duplicate GPU detected : rank 0", VIA + "NET/IB/0/GDRDMA"]
-    clean = explain_text("\n".join(lines))
-    data = ("\ufeff" + "\r\n".join([lines[0], f"{lines[1]}\x1b[0m", lines[2]])).encode()
-    explainer = Explainer()
-    explainer.read(data[start : start + 7] for start in range(0, len(data), 7))
-    assert explainer.result() == clean
+    text = "\ufeff" + "\r\n".join([lines[0], f"{lines[1]}\x1b[0m", lines[2]])
+    assert read(text[start : start + 7] for start in range(0, len(text), 7)) == read(["\n".join(lines)])
+
+
+def read(chunks):
+    return diagnose(Job(), [Log("", "", chunks)], [], pytest.fail)[0]
 
 
 def test_memory_does_not_grow_with_the_log_even_without_line_ends():
-    explainer = Explainer()
+    chunks = [*["x" * CHUNK] * 60, " Duplicate GPU detected"]
     tracemalloc.start()
-    explainer.read([*[b"x" * CHUNK] * 15, b" Duplicate GPU detected"])
+    result = read(chunks)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 12 * CHUNK
-    assert [finding["cause"] for finding in explainer.result()["findings"]] == ["duplicate-gpu"]
+    assert peak < 20 * CHUNK
+    assert [finding["cause"] for finding in result["findings"]] == ["duplicate-gpu"]
+
+
+XID = "NVRM: Xid (PCI:0000:02:00): "
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("slurmstepd: error: *** JOB 4 ON a CANCELLED AT 2024-04-20T09:09:37 DUE TO PREEMPTION ***", "preempted"),
+        ("slurmstepd: error: *** JOB 4 ON a CANCELLED AT 2024-04-20T09:09:37 DUE TO NODE FAILURE, SEE", "node-failure"),
+        ("OSError: [Errno 122] Disk quota exceeded: 'ckpt.pt'", "storage-full"),
+        ("OSError: [Errno 116] Stale file handle", "storage-error"),
+        (
+            "RuntimeError: PytorchStreamReader failed reading zip archive: failed finding directory",
+            "checkpoint-damaged",
+        ),
+        ("step 90 | loss: nan | lr 3e-4", "not-a-number"),
+        ("{'train_loss': inf}", "not-a-number"),
+        (XID + "62, pid=1, 0000(0000) 00000000", "gpu-lost"),
+        (XID + "54, pid=1, Auxiliary power is not connected", "gpu-power-cable"),
+        (XID + "94, pid=1, Contained: SM (0x1)", "ecc-contained"),
+        (XID + "31, pid=1, Ch 00000008, MMU Fault", "gpu-memory-fault"),
+        ("Libfabric EFA provider has encountered an internal error:", "libfabric-error"),
+        (WARN + "unix client 1, gpumem fd client connect failed connect() error: 2", "tcpx-daemon-failed"),
+        ("ValueError: host not found: Name or service not known", "hostname-unresolvable"),
+        (XID + "43, pid=1, Ch 00000008", None),
+        (XID + "63, pid=1, Row Remapper: New row marked for remapping", None),
+        ("iteration 5 | lm loss: 2.1 | grad norm: nan | number of nan iterations: 0 | best val_loss: inf", None),
+    ],
+)
+def test_further_kinds_of_cause(line, cause):
+    assert causes(line) == ([cause] if cause else [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted", "unwanted"),
+    [
+        (["RuntimeError: HIP error: an illegal memory access was encountered"], "AMD_SERIALIZE_KERNEL", "CUDA"),
+        (["CUDA error: an illegal memory access", "consider passing CUDA_LAUNCH_BLOCKING=1"], "CUDA_LAUNCH", "AMD"),
+        (["+ export CUDA_LAUNCH_BLOCKING=1", "CUDA error: an illegal memory access"], "test that GPU", "CUDA_LAUNCH"),
+        ([HARMLESS[0], "ncclSystemError: System call failed"], "first WARN", "NCCL_DEBUG"),
+        ([INFO + "NCCL_MNNVL_ENABLE set by environment to 0.", WARN + "MNNVL is not working"], "IMEX", "NCCL_MNNVL"),
+    ],
+)
+def test_advice_suits_the_vendor_and_asks_for_no_setting_that_is_on(lines, wanted, unwanted):
+    (finding,) = explain_text("\n".join(lines))["findings"]
+    assert wanted in finding["fix"]
+    assert unwanted not in finding["fix"]

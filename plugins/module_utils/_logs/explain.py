@@ -1,49 +1,46 @@
-"""Explaining a log of any size in bounded memory."""
+"""Which causes the lines of a log point to, each line taken by itself."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import TypedDict
+from functools import lru_cache
+from typing import NamedTuple, TypedDict
 
-from .._base.causes import fix_for
 from .._base.findings import FindingEntry
+from .._base.masking import masked
 from .._base.text import printable
-from . import transports
+from . import advice, transports
+from .lines import Line
+from .sieve import CHUNK, Anchors, Sieve
 from .signatures import ADVICE, DOUBT, ECHO, FAULT, SIGNATURES, SLOWDOWN, TRACE, Signature
 
-CHUNK = 4 << 20
-_LONGEST_LINE = 4000
-_MOST_SHAPES = 50_000
 _MOST_HOSTS = 50
-_DIGITS = b"0123456789"
-_HOST = re.compile(r"([A-Za-z0-9][\w.-]{0,252}):(?:\d+:\d+ \[\d+\]|pid=)")
-_JOINED = ("Init COMPLETE", "Connected all", "Using network")
-_RECOGNISED = ("nccl", "rccl", "gloo", "torch", "c10d")
+_JOINED = frozenset({"Init COMPLETE", "Connected all", "Using network"})
+_RECOGNISED = frozenset({"NCCL", "RCCL", "nccl", "gloo", "Gloo", "torch", "ProcessGroupNCCL", "[rank", "[c10d]"})
+ANCHORS = (*(anchor for row in SIGNATURES for anchor in row.anchors.split("|")), *advice.ANCHORS)
+ONCE = (*transports.ANCHORS, *_JOINED, *_RECOGNISED, *advice.ONCE)
 
 
-@cache
-def _anchors() -> tuple[list[tuple[bytes, int]], re.Pattern[bytes]]:
-    """Each anchor in the form of a shape, with its signature's number; -1 marks a line about the transport."""
-    rows = [(anchor, number) for number, row in enumerate(SIGNATURES) for anchor in row.anchors.split("|")]
-    rows += [(anchor, -1) for anchor in (*transports.ANCHORS, *_JOINED)]
-    shapes = [(_shape(anchor.encode()), number) for anchor, number in rows]
-    return shapes, re.compile(_as_tree(sorted({shape for shape, __ in shapes})))
+class Printer(NamedTuple):
+    """Who printed a line: its log, and what the line says of that."""
+
+    source: str
+    writer: str
+    task: int | None
+    host: str
+    rank: int | None
 
 
-def _as_tree(words: list[bytes]) -> bytes:
-    """An alternation grouped by first letter, which `re` searches several times faster than a flat one."""
-    groups: dict[bytes, list[bytes]] = {}
-    for word in words:
-        groups.setdefault(word[:1], []).append(re.escape(word[1:]))
-    return b"|".join(re.escape(first) + b"(?:" + b"|".join(rest) + b")" for first, rest in groups.items())
+@lru_cache(maxsize=1000)
+def _signatures_with(anchors: Anchors) -> list[tuple[Signature, list[str], re.Pattern[str]]]:
+    rows = ((row, [anchor for anchor in row.anchors.split("|") if anchor in anchors]) for row in SIGNATURES)
+    return [(row, present, re.compile(row.pattern)) for row, present in rows if present]
 
 
-def _shape(text: bytes) -> bytes:
-    """Logs repeat a few lines with other numbers, so each shape is searched once."""
-    return text.translate(None, _DIGITS)
+def quoted(line: Line) -> str:
+    return masked(printable(line.text))[:600]
 
 
 class LogFinding(FindingEntry):
@@ -63,71 +60,42 @@ class _Hit:
     line: str
     where: str
     count: int = 0
-    hosts: dict[str, None] = field(default_factory=dict)
+    printers: dict[Printer, None] = field(default_factory=dict)
+
+
+def _named_host(printer: Printer) -> str:
+    return printer.writer or printer.host
 
 
 class Explainer:
     """Several logs of one job go into one explainer, since one rank's line can explain another's."""
 
     def __init__(self) -> None:
-        self.recognised = False
+        # Whether any line is from torch or its libraries, and whether one shows that the job used NCCL.
+        self.recognised = self.used_nccl = False
         self._transports = transports.Transports()
         self._hits: dict[Signature, _Hit] = {}
         self._joined = False
-        self._candidates: dict[bytes, tuple[int, ...]] = {}
+        self.advice = advice.Advice()
 
-    def read(self, chunks: Iterable[bytes], source: str = "") -> None:
-        rest, number = b"", 0
-        for chunk in chunks:
-            text, newline, rest = (rest + chunk).rpartition(b"\n")
-            if newline:
-                self._scan(text, source, number)
-                number += text.count(b"\n") + 1
-            if len(rest) > CHUNK:
-                self._scan(rest, source, number)
-                rest = rest[-_LONGEST_LINE:]
-        self._scan(rest, source, number)
-
-    def _scan(self, text: bytes, source: str, before: int) -> None:
-        if not self.recognised:
-            self.recognised = any(word.encode() in text.lower() for word in _RECOGNISED)
-        if len(self._candidates) > _MOST_SHAPES:
-            self._candidates.clear()
-        shapes = _shape(text).split(b"\n")
-        telling = {shape: rows for shape in set(shapes) if (rows := self._rows(shape))}
-        if telling:
-            for index, (shape, line) in enumerate(zip(shapes, text.split(b"\n"))):
-                if shape in telling:
-                    # A progress bar ends its lines with a carriage return alone.
-                    for piece in line.split(b"\r"):
-                        self._match(piece, telling[shape], source, before + index + 1)
-
-    def _rows(self, shape: bytes) -> tuple[int, ...]:
-        rows = self._candidates.get(shape)
-        if rows is None:
-            anchors, anywhere = _anchors()
-            found = (number for anchor, number in anchors if anchor in shape) if anywhere.search(shape) else ()
-            rows = tuple(dict.fromkeys(found))
-            if len(shape) < 500:
-                self._candidates[shape] = rows
-        return rows
-
-    def _match(self, raw: bytes, rows: tuple[int, ...], source: str, number: int) -> None:
-        if len(raw) > _LONGEST_LINE:
-            found = _anchors()[1].search(raw)
-            raw = raw[max(0, found.start() - 200) :][:_LONGEST_LINE] if found else b""
-        line = raw.decode(errors="replace").strip("\ufeff \t")
-        if rows[-1] == -1:
-            self._transports.read(line)
-            self._joined = self._joined or any(mark in line for mark in _JOINED)
-        for signature in (SIGNATURES[row] for row in rows if row >= 0):
-            if any(anchor in line for anchor in signature.anchors.split("|")) and re.search(signature.pattern, line):
-                hit = self._hits.get(signature) or _Hit(printable(line)[:600], f"{source}:{number}".lstrip(":"))
-                self._hits[signature] = hit
+    def read(self, line: Line, anchors: Anchors, source: str, number: int) -> Signature | None:
+        """Take a line that a sieve with `ANCHORS` and `ONCE` has picked."""
+        self.recognised = self.recognised or not anchors.isdisjoint(_RECOGNISED)
+        self.used_nccl = self.used_nccl or not anchors.isdisjoint(("ProcessGroupNCCL", "NCCL INFO"))
+        self._joined = self._joined or not anchors.isdisjoint(_JOINED)
+        self.advice.read(line.body, anchors)
+        if not anchors.isdisjoint(transports.ANCHORS):
+            self._transports.read(line.body)
+        for signature, present, pattern in _signatures_with(anchors):
+            if any(anchor in line.body for anchor in present) and pattern.search(line.body):
+                if signature not in self._hits:
+                    self._hits[signature] = _Hit(quoted(line), f"{source}:{number}".lstrip(":"))
+                hit = self._hits[signature]
                 hit.count += 1
-                if len(hit.hosts) < _MOST_HOSTS and (host := _HOST.search(line, 0, 400)):
-                    hit.hosts[host[1]] = None
-                return
+                if not signature.whole_job and len(hit.printers) < 20 * _MOST_HOSTS:
+                    hit.printers[Printer(source, line.writer, line.task, line.host, line.rank)] = None
+                return signature
+        return None
 
     def _shown(self) -> set[str]:
         names = self._transports.names()
@@ -140,7 +108,7 @@ class Explainer:
         }
         return {name for name, holds in facts.items() if holds}
 
-    def result(self, job_failed: bool = False) -> Explanation:
+    def result(self, job_failed: bool = False, host_of: Callable[[Printer], str] = _named_host) -> Explanation:
         """`job_failed` says that the job is known to have failed, whether or not its log shows that."""
         shown = self._shown()
         found: dict[str, list[LogFinding]] = {weight: [] for weight in (FAULT, DOUBT, ECHO, TRACE, SLOWDOWN, ADVICE)}
@@ -148,7 +116,7 @@ class Explainer:
         for signature, hit in self._hits.items():
             if shown.isdisjoint(signature.unless.split()) and (signature.weight, signature.causes) not in causes:
                 causes.add((signature.weight, signature.causes))
-                found[signature.weight].append(_finding(signature, hit))
+                found[signature.weight].append(self._finding(signature, hit, map(host_of, hit.printers)))
         findings, doubts = found[FAULT], found[DOUBT]
         if not findings and (found[ECHO] or found[TRACE]):
             vague = [item for item in found[ECHO] if item["cause"] == "unexplained-error"]
@@ -161,23 +129,26 @@ class Explainer:
             findings = found[SLOWDOWN]
         return {"transports": self._transports.as_json(), "findings": findings, "hints": hints}
 
+    def _finding(self, signature: Signature, hit: _Hit, hosts: Iterable[str]) -> LogFinding:
+        causes, nodes = signature.causes.split(), list(dict.fromkeys(filter(None, hosts)))[:_MOST_HOSTS]
+        return {
+            "scope": "node" if nodes else "cluster",
+            "nodes": nodes,
+            "cause": causes[0],
+            "candidates": causes,
+            "evidence": hit.line,
+            "fix": self.advice.fix(causes),
+            "where": hit.where,
+            "count": hit.count,
+        }
 
-def _finding(signature: Signature, hit: _Hit) -> LogFinding:
-    causes = signature.causes.split()
-    steps = [f"({number}) {cause}: {fix_for(cause)}" for number, cause in enumerate(causes, 1)]
-    return {
-        "scope": "node" if hit.hosts else "cluster",
-        "nodes": list(hit.hosts),
-        "cause": causes[0],
-        "candidates": causes,
-        "evidence": hit.line,
-        "fix": fix_for(causes[0]) if len(causes) == 1 else " ".join(["The line has several causes.", *steps]),
-        "where": hit.where,
-        "count": hit.count,
-    }
+
+def in_chunks(text: str) -> Iterable[str]:
+    return (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
 
 
 def explain_text(text: str, job_failed: bool = False) -> Explanation:
     explainer = Explainer()
-    explainer.read(text[start : start + CHUNK].encode(errors="replace") for start in range(0, len(text), CHUNK))
+    for number, line, anchors in Sieve(ANCHORS, ONCE).pick(in_chunks(text)):
+        explainer.read(line, anchors, "", number)
     return explainer.result(job_failed)

@@ -19,7 +19,8 @@ ADVICE = "advice"
 class Signature(NamedTuple):
     """A line matches if it holds one of the `anchors` (split at |), and then `pattern`.
 
-    `unless` names what, anywhere in the log, shows that it did no harm: see `explain.Explainer._shown`.
+    An anchor's longest word must be a whole word of the line: see `sieve`. `unless` names what, anywhere in the log,
+    shows that it did no harm: see `explain.Explainer._shown`.
     """
 
     anchors: str
@@ -27,13 +28,24 @@ class Signature(NamedTuple):
     pattern: str = ""
     weight: str = FAULT
     unless: str = ""
+    # The line says nothing about the rank or the host that printed it.
+    whole_job: bool = False
 
 
+def _xids(codes: str) -> str:
+    return rf"(\): |previous Xid )({codes})\b"
+
+
+_XID = "NVRM: Xid"
 _COMPLETION = "Got completion"
-_CONNECT = "onnect to |socketStartConnect|PollConnect"
+_CONNECT = "Connect to |connect to |socketStartConnect|socketPollConnect"
 _GPU_FAILURE = "Cuda failure|CUDA failure|HIP failure|CUDA error|HIP error"
 # The first row that matches a line takes it, so the specific ones come first.
 SIGNATURES = (
+    # Slurm. It names the job's first node, whatever the reason.
+    Signature("DUE TO TIME LIMIT", "time-limit", whole_job=True),
+    Signature("DUE TO PREEMPTION", "preempted", whole_job=True),
+    Signature("DUE TO NODE FAILURE|error: Node failure on", "node-failure", whole_job=True),
     # Shared memory.
     Signature("failed to extend /dev/shm|posix_fallocate failed", "shm-too-small"),
     Signature("Error while creating shared memory segment", "shm-too-small"),
@@ -68,10 +80,21 @@ SIGNATURES = (
     Signature("Failed to find ROCm runtime library", "rocm-runtime-missing"),
     Signature("uncorrectable ECC error", "ecc-errors"),
     Signature("fallen off the bus|GPU is lost|reason :GPU Hang|Unable to determine the device handle", "gpu-lost"),
-    Signature("NVRM: Xid", "ecc-errors", r"\): (48|64|95|140),"),
-    Signature("NVRM: Xid", "nvlink-error", r"\): (74|14[4-9]|150),(?!.*Nonfatal)"),
-    Signature("NVRM: Xid", "gpu-lost", r"\): (79|119|120|143),"),
-    Signature("NVRM: Xid", "gpu-lost", r"\): 154,.* to 0x[1-9]"),
+    Signature("amdgpu: GPU reset begin|amdgpu: GPU recovery|HW Exception by GPU", "gpu-lost", "^(?!.*disabled)"),
+    Signature("uncorrectable hardware error", "ecc-errors", r"amdgpu(?!.* 0 uncorrectable)"),
+    # Xids, by the action in NVIDIA's catalogue. 43, 45, 63 and 92 need none, but 45 may name the Xid that caused it.
+    Signature(_XID, "ecc-errors", _xids("48|64|95|140")),
+    Signature(_XID, "nvlink-error", _xids("74|14[4-9]|150|155") + "(?!.*Nonfatal)"),
+    Signature(_XID, "gpu-lost", _xids("46|62|79|109|110|119|120|136|143|156|158")),
+    Signature(_XID, "gpu-lost", r"\): 154,.* to 0x[1-9]"),
+    Signature(_XID, "gpu-power-cable", _xids("54")),
+    Signature(_XID, "ecc-contained", _xids("94")),
+    Signature(_XID, "gpu-memory-fault", _xids("8|11|13|25|31|32|68|69")),
+    Signature("SXid", "nvlink-error", r"\): \d+, Fatal"),
+    Signature("checkForNaN", "not-a-number", "Assertion"),
+    Signature("device-side assert triggered", "device-assert"),
+    Signature("thread: [", "device-assert", r"\] Assertion .* failed"),
+    Signature("HSA_STATUS_ERROR_EXCEPTION", "device-assert gpu-memory-fault"),
     Signature("unspecified launch failure", "gpu-memory-fault gpu-lost"),
     Signature("illegal memory access|Memory access fault by GPU", "gpu-memory-fault"),
     Signature("Failed to create memory for IPC|IPC memory creation failed", "rocm-ipc-legacy-mode"),
@@ -80,7 +103,7 @@ SIGNATURES = (
         "cudaIpcGetMemHandle failed|failed to peer with device|peer access is not supported",
         "p2p-blocked gpu-isolation",
     ),
-    Signature("cuMemHost|cuMem host", "cumem-host", r"WARN.*fail"),
+    Signature("cuMemHost|cuMemHostAlloc|ncclCuMemHostAlloc|cuMem host", "cumem-host", r"WARN.*fail"),
     Signature("CUDA out of memory|HIP out of memory|Failed to CUDA calloc|Failed to CUDA malloc", "gpu-out-of-memory"),
     Signature(_GPU_FAILURE, "gpu-out-of-memory", "out of memory"),
     Signature("Failed to CUDA host alloc", "host-out-of-memory memlock-low"),
@@ -118,7 +141,21 @@ SIGNATURES = (
     Signature("NET/OFI Could not find any optimal provider", "socket-fallback-ofi", unless="rdma local"),
     Signature("NET/OFI", "socket-fallback-ofi", "No eligible providers|initialization failed", DOUBT, "rdma local"),
     Signature("NET/OFI", "efa-security-group peer-failed", "completed with error"),
+    Signature("NET/OFI", "libfabric-too-old peermem-not-detected", r"Unable to register memory \(type = 2\).*RC: -22"),
     Signature("NET/OFI", "memlock-low efa-huge-pages", "Unable to register memory|Cannot allocate memory"),
+    Signature("NET/OFI", "libfabric-error", r"WARN.*(Couldn't|Unable to|Failed to) .*RC: -\d", DOUBT),
+    Signature("Libfabric EFA provider has encountered an internal error", "libfabric-error"),
+    Signature(
+        "fastrak_gpumem_manager|Number of GPUs detected in the PCI tree", "tcpx-daemon-failed", "not equal|[Ff]ail"
+    ),
+    Signature(
+        "failed against receive-datapath-manager|no flow steering|get_gpumem_dmabuf_pages_fd",
+        "tcpx-daemon-failed",
+        "WARN",
+    ),
+    Signature("unix client", "tcpx-daemon-failed", "WARN.*(failed|not found)"),
+    Signature("RxDM|rxdm", "tcpx-daemon-failed", "(?i)WARN.*rxdm.*(fail|timed? ?out|not ready)", DOUBT),
+    Signature("data landed on host memory", "tcpx-host-memory", "fatal"),
     Signature("Libfabric EFA provider is operating in a condition", "fork-unsafe"),
     Signature("Error: network ", "plugin-missing", r"network \S.* not found"),
     Signature("Failed to initialize any NET plugin", "plugin-missing"),
@@ -151,6 +188,13 @@ SIGNATURES = (
         "RendezvousTimeoutError|waiting for clients|Timed out initializing process group", "rank-missing firewall"
     ),
     Signature("wait timeout after|Socket Timeout", "rank-missing rank-stalled service-mesh-sidecar", weight=ECHO),
+    # Older torch and gloo raise the resolver's own error. Newer torch only warns, and tries again.
+    Signature(
+        "Name or service not known|Temporary failure in name resolution|host not found|No address associated with "
+        "hostname",
+        "hostname-unresolvable",
+        r"(ValueError|RuntimeError|DistNetworkError|gaierror): (?!.*(HTTP|urlopen|gai error))",
+    ),
     Signature("gai error", "hostname-unresolvable", weight=DOUBT, unless="joined"),
     Signature("client socket has connected to", "service-mesh-sidecar", r"\.svc\b", ADVICE, "joined"),
     Signature("no active messages transport|Failed to resolve UCX endpoint", "mpi-transport"),
@@ -158,6 +202,29 @@ SIGNATURES = (
     Signature("Detected mismatch between collectives|DDP expects same model", "collective-mismatch"),
     Signature("op.preamble.length <= op.nbytes|Received data size doesn't match", "collective-mismatch"),
     Signature("Expected to have finished reduction", "unused-parameters"),
+    Signature("loss scale already at minimum|Minimum loss scale reached", "not-a-number", whole_job=True),
+    Signature("found NaN in|found Inf in|returned nan values", "not-a-number"),
+    # A gradient that is not finite is normal while a loss scale is being found.
+    Signature(
+        "nan|NaN|inf",
+        "not-a-number",
+        r"(?i)(?<!val.)(?<!best.)(?<!min.)loss\W{1,4}(is |became )?(nan|inf)\b",
+        whole_job=True,
+    ),
+    # Storage.
+    Signature("No space left on device|Disk quota exceeded", "storage-full", "^(?!.*(NCCL|/dev/shm|inotify))"),
+    Signature(
+        "PytorchStreamWriter failed writing|unexpected pos", "storage-full storage-error", "inline_container|Error"
+    ),
+    Signature("PytorchStreamReader failed", "checkpoint-damaged storage-error"),
+    Signature("Stale file handle|Read-only file system", "storage-error", "Error"),
+    Signature(
+        "Input/output error|Transport endpoint is not connected|transport endpoint shutdown",
+        "storage-error",
+        r"OSError|Error: \[Errno",
+    ),
+    Signature("nfs: server|LustreError", "storage-error", "not responding|evicted", DOUBT),
+    # How a rank ends.
     Signature("Out of bounds values", "data-corruption", r": [1-9]\d* FAILED"),
     Signature("oom-kill event|oom_kill event|OOMKilled|Out of memory: Killed process", "host-out-of-memory"),
     Signature(
@@ -171,6 +238,10 @@ SIGNATURES = (
     Signature(
         "Watchdog caught collective operation timeout", "rank-stalled collective-mismatch network-stalled", weight=ECHO
     ),
+    Signature(
+        "failed to pass monitoredBarrier|timed out in monitoredBarrier", "rank-stalled network-stalled", weight=ECHO
+    ),
+    Signature("Read timeout [|Application timeout caused pair closure", "rank-stalled network-stalled", weight=ECHO),
     Signature("Timed out waiting", "rank-stalled collective-mismatch network-stalled", "ms for (recv|send) op", ECHO),
     Signature(
         "Connection closed by remote peer|Connection closed by peer|Connection reset by peer",
@@ -178,7 +249,8 @@ SIGNATURES = (
         "NCCL WARN|gloo|Error|^socket",
         ECHO,
     ),
-    Signature("ncclRemoteError|remote process exited", "peer-failed", weight=ECHO),
+    Signature("ncclRemoteError|remote process exited|communicator was aborted", "peer-failed", weight=ECHO),
+    Signature("Broken pipe|failed to recv, got|Failed to recv, got", "peer-failed", r"gloo|Dist\w+Error", ECHO),
     Signature("INFO include/|INFO transport/", "unexplained-error", r":\d+ -> [1-6]\s*$", TRACE),
     Signature(
         "ncclSystemError|ncclInternalError|ncclUnhandledCudaError|ncclInvalidUsage", "unexplained-error", weight=ECHO

@@ -17,6 +17,7 @@ from .jobs import Jobs
 from .launch.base import Conclusion, Launcher, Roster
 from .launch.kubernetes import KubernetesLauncher
 from .launch.local import LocalLauncher
+from .launch.partners import keep_named_and_partners
 from .launch.slurm import SlurmLauncher
 from .launch.ssh import SshLauncher
 from .plan import rounds
@@ -92,6 +93,8 @@ class Conductor:
         roster, session = self._roster, None
         try:
             launcher.select(roster)
+            if self._settings.partners:
+                keep_named_and_partners(roster, self._settings.nodes, self._settings.partners)
             if not roster.available():
                 return
             self._task.progress(f"Starting agents on {plural(len(roster.available()), 'node')}")

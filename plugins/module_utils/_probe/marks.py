@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from .._base.causes import BURN_IN, CAUSES, FLOOR, NETWORK, NETWORK_SPEED, NVLINK_DOMAIN
+from .._base.cause import BURN_IN, FLOOR, NETWORK, NETWORK_SPEED, NVLINK_DOMAIN
+from .._base.causes import CAUSES
 from .._base.findings import Scope
 from .contracts import Backend
 from .launch.base import Conclusion

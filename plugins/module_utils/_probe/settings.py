@@ -36,6 +36,7 @@ _RANGES = (
     ("step_timeout", 1, 3600),
     ("start_timeout", 1, 86400),
     ("node_count", 1, MOST_NODES),
+    ("partners", 0, MOST_NODES),
     ("cpu_ranks", 1, 64),
     ("quarantine_limit", 0, MOST_NODES),
     ("min_busbw", 0, math.inf),
@@ -45,7 +46,7 @@ _RANGES = (
 _ONLY_WITH = {
     "label_nodes": ("kubernetes",),
     "selector": ("kubernetes",),
-    "quarantine": ("kubernetes", "slurm"),
+    **dict.fromkeys(("quarantine", "partners"), ("kubernetes", "slurm")),
     **dict.fromkeys(("node_count", "nodelist", "account", "partition", "qos", "constraint", "reservation"), ("slurm",)),
     **dict.fromkeys(("modules", "venv", "container_image"), ("slurm", "ssh")),
 }
@@ -81,6 +82,7 @@ class Settings:
     # Which nodes.
     nodes: list[str]
     node_count: int | None
+    partners: int
     selector: Json | None
     topology_labels: list[str]
     vendors: list[str]
@@ -203,6 +205,8 @@ def parse(params: Params) -> Settings:
         raise Error("ddp_probe_nodes and ddp_probe_selector both choose the nodes. Give one of them.")
     if nodes and params["node_count"] not in (None, len(nodes)) and not params["nodelist"]:
         raise Error(count_conflict(params["node_count"], nodes))
+    if params["partners"] and not nodes:
+        raise Error("ddp_probe_partners adds nodes to those of ddp_probe_nodes, which names none.")
     path = None if is_none(params["baseline_file"]) else params["baseline_file"]
     places = topology.parse(params["topology"])
     if places.labels and params["launcher"] != "kubernetes":

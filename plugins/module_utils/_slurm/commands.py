@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .._base.task import Error
 
 # Users' own defaults must not change what we read, and an allocation that we happen to be in must not become ours.
-_INTERFERING = re.compile(r"SQUEUE_|SINFO_|SCANCEL_|SBATCH_(WAIT|ARRAY)|SLURM_(?!CONF|JWT|CLUSTERS)")
+_INTERFERING = re.compile(r"SQUEUE_|SINFO_|SACCT_|SCANCEL_|SBATCH_(WAIT|ARRAY)|SLURM_(?!CONF|JWT|CLUSTERS)")
 
 
 def environment() -> dict[str, str]:

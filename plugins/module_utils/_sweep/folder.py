@@ -12,6 +12,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .._base.decoding import as_text
 from .._base.files import write_atomically
 from .._base.task import Error
 from .cases import digest
@@ -79,7 +80,8 @@ class Folder:
 
 def read_json(path: Path) -> Any:
     try:
-        return DECODER.decode(path.read_text(encoding="utf-8-sig"))
+        with as_text(path.open("rb")) as file:
+            return DECODER.decode(file.read())
     except FileNotFoundError:
         return {}
     except (ValueError, RecursionError) as error:

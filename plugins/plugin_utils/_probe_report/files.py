@@ -8,7 +8,7 @@ from pathlib import Path
 from ...module_utils._base.files import write_atomically
 from ...module_utils._base.task import Result
 from ...module_utils._probe.report.schema import Report
-from .._files import MOST_CHARACTERS, retire, writing_to
+from .._files import MOST_CHARACTERS, retire, write_json, writing_to
 from .gpus import spreadsheet
 from .junit import junit
 from .page import page
@@ -25,10 +25,8 @@ class ProbeFiles:
         retire(self.folder, "ddp_probe_gpus", ("csv",))
 
     def write(self, report: Report) -> None:
-        # One key on each line: indenting more would leave the C encoder, at ten times the cost.
-        entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
+        write_json(self.folder / "ddp_probe.json", report)
         with writing_to(self.folder):
-            write_atomically(self.folder / "ddp_probe.json", f"{{\n{entries}\n}}\n")
             write_atomically(self.folder / "ddp_probe.html", page(report))
             write_atomically(self.folder / "ddp_probe.xml", junit(report))
             write_atomically(self.folder / "ddp_probe_gpus.csv", spreadsheet(report))

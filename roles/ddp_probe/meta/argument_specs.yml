@@ -85,6 +85,12 @@ argument_specs:
       ddp_probe_node_count:
         description: With V(slurm), queue for this many nodes of Slurm's choosing. It does not go with named nodes.
         type: int
+      ddp_probe_partners:
+        description:
+          - Probe up to this many idle nodes of the same kind beside O(ddp_probe_nodes), so that one or two can be judged.
+          - With V(slurm), named nodes that are busy are then left out, and not queued for.
+        type: int
+        default: 0
       ddp_probe_image:
         description: An image with torch 2.3 or newer. The default is a pinned one that suits the cards and driver.
         type: str

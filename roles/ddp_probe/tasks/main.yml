@@ -17,6 +17,7 @@
     nodes: "{{ ddp_probe_nodes | default(omit) }}"
     selector: "{{ ddp_probe_selector | default(omit) }}"
     node_count: "{{ ddp_probe_node_count | default(omit) }}"
+    partners: "{{ ddp_probe_partners | default(omit) }}"
     image: "{{ ddp_probe_image | default(omit) }}"
     python: "{{ ddp_probe_python | default(omit) }}"
     namespace: "{{ ddp_probe_namespace | default(omit) }}"

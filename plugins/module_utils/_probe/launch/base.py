@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from ..._base.findings import Finding
@@ -30,6 +30,17 @@ class Roster:
     def available(self) -> list[Target]:
         out = {*self.skipped, *(node for item in (*self.findings, *self.problems) for node in item.nodes)}
         return [target for name, target in self.targets.items() if name not in out]
+
+    def keep(self, names: Collection[str]) -> None:
+        """Forget every other node."""
+
+        def about_these(items: list[Finding]) -> list[Finding]:
+            cut = ((item, tuple(node for node in item.nodes if node in names)) for item in items)
+            return [replace(item, nodes=nodes) for item, nodes in cut if nodes or not item.nodes]
+
+        self.targets = {name: target for name, target in self.targets.items() if name in names}
+        self.skipped = {name: reason for name, reason in self.skipped.items() if name in names}
+        self.findings, self.problems = about_these(self.findings), about_these(self.problems)
 
     def problem(self, nodes: Sequence[str], cause: str, evidence: str, fix: str = "") -> None:
         self.problems.append(Finding("node" if nodes else "cluster", tuple(nodes), cause, evidence, fix))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ..._amd.objects import config_for
 from ..._base.task import Error, Json
@@ -30,7 +31,8 @@ def choose(nodes: Sequence[Node], settings: Settings) -> list[Node]:
             raise Error(
                 f"ddp_probe_nodes has {listing(unknown)}, which the cluster lacks.{did_you_mean(unknown[0], known)}"
             )
-        return [known[name] for name in wanted]
+        spare = choose(nodes, replace(settings, nodes=[])) if settings.partners else []
+        return list({node.name: node for node in (*map(known.__getitem__, wanted), *spare)}.values())
     if settings.selector:
         nodes = [node for node in nodes if selects(settings.selector, node.labels)]
     chosen = [node for node in nodes if any(vendor.name in settings.vendors for vendor in node.vendors)]
@@ -79,6 +81,7 @@ def enrol(
     settings: Settings,
 ) -> None:
     on_gpus = settings.policy.backend == "nccl"
+    named = {name.lower() for name in settings.nodes}
     known_broken = {name for finding in roster.findings for name in finding.nodes}
     for node in nodes:
         cards = sorted({card for vendor in node.vendors for card in node.cards(vendor)})
@@ -96,7 +99,7 @@ def enrol(
         )
         if node.name in known_broken:
             continue
-        reason = _reason_to_skip(node, bool(settings.nodes), node.name in held, users.get(node.name, ()))
+        reason = _reason_to_skip(node, node.name in named, node.name in held, users.get(node.name, ()))
         if reason := reason or (_withheld(node, device_configs) if on_gpus else None):
             roster.skipped[node.name] = reason
         elif on_gpus and not node.vendors:

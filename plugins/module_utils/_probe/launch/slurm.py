@@ -68,6 +68,8 @@ class SlurmLauncher(ProcessLauncher):
             self._select_in(allocation, inside, roster)
             return
         chosen = [self._hosts[name] for name in named] or slurm_nodes.candidates(settings, rows)
+        if settings.partners:
+            chosen += [host for host in slurm_nodes.candidates(settings, rows) if host.name not in named]
         if settings.node_count and not named and chosen:
             self._let_slurm_choose(settings.node_count, chosen, roster)
             return
@@ -77,7 +79,7 @@ class SlurmLauncher(ProcessLauncher):
                 self._retested.add(host.name)
             elif host.name in self._held:
                 roster.skipped[host.name] = f"{host.state}, in quarantine for {self._held[host.name].cause}"
-            elif reason := slurm_nodes.reason_to_skip(host, bool(named), bool(settings.placement.reservation)):
+            elif reason := slurm_nodes.reason_to_skip(host, host.name in named, settings):
                 roster.skipped[host.name] = reason
 
     def _enrol(self, roster: Roster, host: Host) -> None:

@@ -66,10 +66,12 @@ def candidates(settings: Settings, rows: Sequence[Host]) -> list[Host]:
     return with_gpus if with_gpus or settings.policy.backend == "nccl" else hosts
 
 
-def reason_to_skip(host: Host, is_named: bool, in_reservation: bool) -> str | None:
+def reason_to_skip(host: Host, is_named: bool, settings: Settings) -> str | None:
     """A node that was named is queued for. The others are taken only where they are idle."""
     busy = host.state.startswith(_IN_USE)
-    if host.idle or (busy and is_named) or (in_reservation and host.state in _RESERVED):
+    # Idle partners would be kept waiting, so with them only a job's last moments are waited for.
+    queued = is_named and (host.state == "completing" if settings.partners else busy)
+    if host.idle or queued or (settings.placement.reservation and host.state in _RESERVED):
         return None
     return f"busy: {host.state}" if busy else f"{host.state} ({host.reason})"
 

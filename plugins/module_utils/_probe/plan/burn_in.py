@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..._base.causes import BURN_IN
+from ..._base.cause import BURN_IN
 from . import cards, rounds
 from .ledger import Ledger
 from .timeline import Timeline

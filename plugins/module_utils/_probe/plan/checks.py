@@ -7,7 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from ..._base.causes import RAILS
+from ..._base.cause import RAILS
 from ..._base.findings import Scope
 from ..contracts import Facts
 from ..method import METHODS

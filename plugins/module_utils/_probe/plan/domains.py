@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._base.causes import NVLINK_DOMAIN
+from ..._base.cause import NVLINK_DOMAIN
 from ..._base.data import grouped
 from ..._base.findings import Scope
 from ..._base.text import listing

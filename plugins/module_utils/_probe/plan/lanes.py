@@ -8,7 +8,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
-from ..._base.causes import RAILS
+from ..._base.cause import RAILS
 from ..method import METHODS
 from .hardware import active_ports, rail_rate
 from .ledger import Ledger

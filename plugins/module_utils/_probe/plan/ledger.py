@@ -40,6 +40,11 @@ class Target:
     switches: tuple[str, ...] = ()
     domain: str = ""
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Nodes of one kind can partner each other, and should be equally fast."""
+        return self.group, self.hardware
+
 
 @dataclass(frozen=True)
 class Policy:

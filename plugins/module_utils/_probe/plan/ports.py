@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..._base.causes import PORT_COUNTERS
+from ..._base.cause import PORT_COUNTERS
 from ..._base.text import listing
 from ..contracts import RdmaPort
 from .hardware import active_ports, fabric_ports

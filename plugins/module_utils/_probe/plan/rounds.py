@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._base.causes import RAILS
+from ..._base.cause import RAILS
 from . import cards, domains, rails, reach, speed, spine, switches, transport, whole, within
 from .ledger import Ledger
 from .trials import Plan

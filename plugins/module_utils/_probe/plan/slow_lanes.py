@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
-from ..._base.causes import NETWORK_SPEED, RAILS
+from ..._base.cause import NETWORK_SPEED, RAILS
 from ..._base.data import grouped
 from ..._base.findings import Scope
 from ..._base.text import listing

@@ -6,7 +6,7 @@ import statistics
 from bisect import bisect
 from collections.abc import Sequence
 
-from ..._base.causes import FLOOR, NETWORK_SPEED
+from ..._base.cause import FLOOR, NETWORK_SPEED
 from ..._base.text import listing
 from ..method import METHODS
 from . import crowding, lesser, slow_sides

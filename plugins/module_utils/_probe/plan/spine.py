@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 
-from ..._base.causes import RAILS
+from ..._base.cause import RAILS
 from ..._base.data import grouped
 from . import crowding, slow_lanes, speed
 from .diagnosis import diagnose

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from ..._base.causes import TRANSPORT
+from ..._base.cause import TRANSPORT
 from ..._base.text import listing
 from ..._logs.transports import NETWORKS, Transports
 from .hardware import active_ports

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._base.causes import FLOOR, NETWORK, NETWORK_SPEED
+from ..._base.cause import FLOOR, NETWORK, NETWORK_SPEED
 from ..._logs.transports import Transports
 from ..method import GIB, METHODS
 from .diagnosis import diagnose

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..._base.causes import RAILS
+from ..._base.cause import RAILS
 from ..._base.data import grouped
 from ..._base.text import listing
 from ..plan.checks import Source, checks_from

@@ -1,0 +1,460 @@
+"""What the logs of a job show."""
+
+from __future__ import annotations
+
+from ..cause import (
+    HARDWARE,
+    JOB,
+    SITE,
+    UNKNOWN,
+    Cause,
+)
+
+CAUSES = (
+    Cause(
+        "shm-too-small",
+        SITE,
+        "Shared memory ran out.",
+        "Give /dev/shm at least 1 GiB: in a pod, an emptyDir with medium Memory.",
+    ),
+    Cause(
+        "shm-removed",
+        SITE,
+        "A shared memory segment vanished under the job.",
+        "Set RemoveIPC=no in logind.conf, so that systemd leaves running jobs' shared memory alone.",
+    ),
+    Cause(
+        "shm-not-shared",
+        JOB,
+        "Ranks on one host cannot see each other's shared memory.",
+        "Ranks on one host must share /dev/shm. In separate containers, share the IPC namespace.",
+    ),
+    Cause(
+        "duplicate-gpu",
+        JOB,
+        "Two ranks use one GPU.",
+        "Give each rank a GPU of its own: call torch.cuda.set_device(LOCAL_RANK) before init.",
+    ),
+    Cause(
+        "too-many-ranks",
+        JOB,
+        "A rank asked for a GPU that does not exist.",
+        "Start no more ranks on a node than it shows GPUs; check CUDA_VISIBLE_DEVICES.",
+        fix_on_amd=(
+            "Start no more ranks on a node than it shows GPUs; check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES."
+        ),
+    ),
+    Cause(
+        "driver-too-old",
+        SITE,
+        "The driver is older than the image's CUDA needs.",
+        "Upgrade the driver, or use an image built for an older CUDA.",
+        fix_on_amd="Upgrade the driver, or use an image built for an older ROCm.",
+    ),
+    Cause(
+        "driver-mismatch",
+        SITE,
+        "The driver's module and libraries differ.",
+        "The loaded kernel module and the driver's libraries differ. Reboot, or reload the driver.",
+    ),
+    Cause(
+        "gpu-unsupported",
+        JOB,
+        "The build has no code for this GPU.",
+        "Use a build of torch and NCCL or RCCL that includes this GPU's architecture.",
+    ),
+    Cause(
+        "gpu-busy",
+        SITE,
+        "The GPU is held by another process.",
+        "Another process holds the GPU, or it is in exclusive mode. Find it with the vendor's smi tool.",
+    ),
+    Cause(
+        "gpu-lost",
+        HARDWARE,
+        "A GPU hung, or fell off the bus.",
+        "Look for Xid errors in `dmesg`. Reset the node, and replace the card if it recurs.",
+        fix_on_amd="Look for amdgpu errors in `dmesg`. Reset the node, and replace the card if it recurs.",
+    ),
+    Cause(
+        "gpu-out-of-memory",
+        JOB,
+        "GPU memory ran out.",
+        "Leave NCCL some GPU memory: use a smaller batch, or end other processes on the GPU.",
+    ),
+    Cause(
+        "gpu-memory-fault",
+        UNKNOWN,
+        "A kernel made an illegal memory access.",
+        "Rerun with CUDA_LAUNCH_BLOCKING=1 to find the kernel. If it follows one GPU, test that GPU.",
+        fix_on_amd="Rerun with AMD_SERIALIZE_KERNEL=3 to find the kernel. If it follows one GPU, test that GPU.",
+    ),
+    Cause(
+        "host-out-of-memory",
+        JOB,
+        "The host's or the job's memory ran out.",
+        "Raise the job's memory limit, or use fewer data loader workers.",
+    ),
+    Cause(
+        "killed",
+        UNKNOWN,
+        "A rank was killed.",
+        "Something sent it a signal. Look in `dmesg` for the OOM killer, and at the scheduler's events.",
+    ),
+    Cause(
+        "crashed", UNKNOWN, "A rank crashed.", "A rank died on a signal. Read that rank's own output, or its core dump."
+    ),
+    Cause(
+        "nvlink-error",
+        HARDWARE,
+        "NVLink reported an error.",
+        "Reset the GPUs and read `nvidia-smi nvlink -e`. If it recurs, the board needs service.",
+    ),
+    Cause(
+        "p2p-blocked",
+        SITE,
+        "GPUs cannot reach each other's memory.",
+        "Turn PCIe ACS off and the IOMMU to passthrough. NCCL_P2P_DISABLE=1 confirms the cause.",
+    ),
+    Cause(
+        "gpu-isolation",
+        JOB,
+        "A rank cannot see its neighbours' GPUs.",
+        "Let each rank see all of its node's GPUs: request GPUs per node, not per task.",
+    ),
+    Cause(
+        "fabric-manager-down",
+        SITE,
+        "Fabric Manager is not running.",
+        "Start nvidia-fabricmanager, at exactly the driver's version.",
+    ),
+    Cause(
+        "fabric-manager-restarted",
+        SITE,
+        "Fabric Manager restarted under the GPUs.",
+        "Reset the GPUs or reboot: Fabric Manager must not restart under them.",
+    ),
+    Cause(
+        "nvls-slots-exhausted",
+        JOB,
+        "NVLink SHARP has no multicast slots left.",
+        "Use fewer communicators. Or set NCCL_NVLS_ENABLE=0.",
+    ),
+    Cause(
+        "imex-missing",
+        SITE,
+        "Multi-node NVLink has no IMEX channel.",
+        "Multi-node NVLink needs the IMEX daemon and a channel. Or set NCCL_MNNVL_ENABLE=0.",
+    ),
+    Cause(
+        "cumem-host",
+        SITE,
+        "NCCL cannot allocate host memory through cuMem.",
+        "Give the container NUMA support (SYS_NICE). Or set NCCL_CUMEM_HOST_ENABLE=0.",
+    ),
+    Cause(
+        "topology-unreadable",
+        SITE,
+        "NCCL cannot read the machine's topology.",
+        "Mount the real /sys in the container or VM, or correct NCCL_TOPO_FILE.",
+    ),
+    Cause(
+        "rocm-ipc-legacy-mode",
+        JOB,
+        "ROCm cannot share memory between processes.",
+        "Unset HSA_ENABLE_IPC_MODE_LEGACY, or set it to 0.",
+    ),
+    Cause(
+        "rocm-device-access",
+        SITE,
+        "The job cannot open AMD's devices.",
+        "Give the job /dev/kfd and /dev/dri, and its user the render and video groups.",
+    ),
+    Cause(
+        "rocm-runtime-missing",
+        JOB,
+        "The ROCm runtime was not found.",
+        "Install the ROCm runtime in the image, or correct LD_LIBRARY_PATH.",
+    ),
+    Cause(
+        "iommu-not-passthrough",
+        SITE,
+        "The IOMMU is not in passthrough mode.",
+        "Add iommu=pt to the kernel's command line.",
+    ),
+    Cause(
+        "numa-balancing",
+        SITE,
+        "Automatic NUMA balancing is on.",
+        "Set the sysctl kernel.numa_balancing to 0 for steady speed.",
+    ),
+    Cause(
+        "open-files-limit", SITE, "The job ran out of file descriptors.", "Raise the limit on open files (`ulimit -n`)."
+    ),
+    Cause(
+        "thread-limit",
+        SITE,
+        "The job cannot start more threads.",
+        "Raise the limit on processes (`ulimit -u`, or the pod's PID limit).",
+    ),
+    Cause(
+        "wrong-interface",
+        JOB,
+        "NCCL chose an interface on which the nodes cannot meet.",
+        "Set NCCL_SOCKET_IFNAME to the interface on which the nodes reach each other.",
+    ),
+    Cause(
+        "ifname-not-found",
+        JOB,
+        "The named interface does not exist.",
+        "NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME must name an interface that every node has.",
+    ),
+    Cause(
+        "no-ip-interface",
+        SITE,
+        "The container has no IP interface.",
+        "Give the container an IP interface other than loopback; NCCL needs one even with RDMA.",
+    ),
+    Cause(
+        "gloo-loopback",
+        SITE,
+        "gloo listens on loopback.",
+        "The host's name resolves to loopback. Set GLOO_SOCKET_IFNAME.",
+    ),
+    Cause(
+        "firewall",
+        SITE,
+        "Connections between the nodes are blocked.",
+        "Allow all TCP ports between the nodes. NCCL's ports cannot be pinned.",
+    ),
+    Cause(
+        "syn-dropped",
+        SITE,
+        "Connection attempts were dropped.",
+        "The peer dropped connection attempts. Raise net.core.somaxconn and tcp_max_syn_backlog.",
+    ),
+    Cause(
+        "port-in-use",
+        JOB,
+        "The rendezvous port is taken.",
+        "Choose another MASTER_PORT, or end the earlier job that holds it.",
+    ),
+    Cause("ports-exhausted", SITE, "The host ran out of local ports.", "Widen net.ipv4.ip_local_port_range."),
+    Cause(
+        "hostname-unresolvable",
+        SITE,
+        "A host's name does not resolve.",
+        "Make that name resolve on every node, or give addresses with --local-addr.",
+    ),
+    Cause(
+        "c10d-no-host",
+        JOB,
+        "Nobody hosts the rendezvous.",
+        "No node took the rendezvous endpoint for its own. Use node 0's own name, or static rendezvous.",
+    ),
+    Cause(
+        "rank-missing",
+        UNKNOWN,
+        "Some ranks never joined.",
+        "Not every rank started. Compare the world size with the ranks that logged anything.",
+    ),
+    Cause(
+        "rank-numbering",
+        JOB,
+        "Ranks are numbered wrongly.",
+        "Give each rank its own RANK below WORLD_SIZE, and each job its own port.",
+    ),
+    Cause(
+        "service-mesh-sidecar",
+        SITE,
+        "A mesh's sidecar may be stalling the connections.",
+        "If it hangs from here, turn sidecar injection off for the job's pods.",
+    ),
+    Cause(
+        "nccl-bootstrap-bug",
+        JOB,
+        "A known bug of NCCL 2.19.3 broke the start.",
+        "NCCL 2.19.3 breaks about one start in ten this way. Use another version.",
+    ),
+    Cause("version-mismatch", JOB, "Ranks run different versions.", "Run the same NCCL and torch on every node."),
+    Cause("settings-mismatch", JOB, "Ranks have different NCCL settings.", "Give every rank the same NCCL_* settings."),
+    Cause(
+        "plugin-missing",
+        JOB,
+        "The network that NCCL was told to use is not there.",
+        "NCCL_NET names a network that did not load. Install its plugin and devices, or unset it.",
+    ),
+    Cause(
+        "mpi-transport",
+        JOB,
+        "MPI found no way between the nodes.",
+        "Point MPI at a working interface (btl_tcp_if_include, UCX_NET_DEVICES).",
+    ),
+    Cause(
+        "roce-gid-index",
+        SITE,
+        "RoCE uses a GID that cannot be routed.",
+        "Use NCCL 2.21 or newer, which picks the GID, or set NCCL_IB_GID_INDEX to a routable RoCE v2 one.",
+    ),
+    Cause(
+        "gid-index-differs-per-pod",
+        JOB,
+        "The fixed GID index does not exist in this pod.",
+        "Unset NCCL_IB_GID_INDEX: each pod has a GID table of its own.",
+    ),
+    Cause(
+        "gid-table-sparse",
+        SITE,
+        "The GID table cannot be read whole.",
+        "The container cannot read some GID entries. Use NCCL 2.26 or newer.",
+    ),
+    Cause(
+        "rdma-unreachable",
+        UNKNOWN,
+        "RDMA packets are not answered.",
+        "Test the path with ib_write_bw, and check routes, the subnet manager and partition keys.",
+    ),
+    Cause(
+        "rdma-congestion",
+        SITE,
+        "RDMA timed out under load.",
+        "Check PFC and ECN and the ports' discard counters. On large fabrics raise NCCL_IB_TIMEOUT.",
+    ),
+    Cause(
+        "rdma-port-down", HARDWARE, "An RDMA port went down.", "Check that port's cable, transceiver and switch port."
+    ),
+    Cause(
+        "rdma-device-error",
+        HARDWARE,
+        "An RDMA adapter reported an error.",
+        "Read `dmesg` for the adapter's error, and update its firmware.",
+    ),
+    Cause(
+        "rdma-device-access",
+        SITE,
+        "The job cannot open the RDMA devices.",
+        "Give the job the RDMA devices through a device plugin, not a hostPath.",
+    ),
+    Cause(
+        "rdma-mixed-links",
+        SITE,
+        "InfiniBand and RoCE adapters were mixed.",
+        "Choose adapters of one kind, InfiniBand or RoCE, with NCCL_IB_HCA.",
+    ),
+    Cause(
+        "nic-count-mismatch",
+        UNKNOWN,
+        "Nodes show different numbers of adapters.",
+        "The nodes show different numbers of adapters. Find the missing one, or set NCCL_IB_HCA.",
+    ),
+    Cause(
+        "rdma-libraries-missing",
+        JOB,
+        "The image has no RDMA libraries.",
+        "Install libibverbs and its providers in the image, if the nodes have RDMA.",
+    ),
+    Cause(
+        "mtu-mismatch", SITE, "The MTU differs along the path.", "Make the MTU equal on every adapter and switch port."
+    ),
+    Cause(
+        "acs-enabled",
+        SITE,
+        "PCIe ACS blocks GPUDirect.",
+        "Turn PCIe ACS off (or ATS on, in a VM), and update the adapter's firmware.",
+    ),
+    Cause(
+        "peermem-not-detected",
+        SITE,
+        "GPUDirect RDMA is off.",
+        "Load nvidia-peermem, or use DMA-BUF. NCCL before 2.23.4 misses newer peermem modules.",
+        fix_on_amd="Use an amdgpu driver that was built against the adapter's RDMA driver, or DMA-BUF.",
+    ),
+    Cause(
+        "socket-fallback-ofi",
+        SITE,
+        "NCCL fell back from libfabric to sockets.",
+        "The OFI plugin found no provider. Give the job its EFA devices and RDMA libraries.",
+    ),
+    Cause(
+        "efa-security-group",
+        SITE,
+        "EFA traffic is blocked.",
+        "Let the security group pass all traffic to and from itself.",
+    ),
+    Cause("efa-huge-pages", SITE, "EFA has no huge pages.", "Give the job huge pages. Or set FI_EFA_USE_HUGE_PAGE=0."),
+    Cause(
+        "fork-unsafe",
+        JOB,
+        "The job forked while libfabric forbids that.",
+        "Set FI_EFA_FORK_SAFE=1. With Linux 5.13 and rdma-core 35 or newer, forking is safe.",
+    ),
+    Cause(
+        "collective-mismatch",
+        JOB,
+        "Ranks disagree on a collective.",
+        "Look for a branch or a shape that depends on the rank or its data. Rerun with TORCH_DISTRIBUTED_DEBUG=DETAIL.",
+    ),
+    Cause(
+        "rank-stalled",
+        UNKNOWN,
+        "A collective timed out waiting for a rank.",
+        "Look at what the late rank was doing: loading data, saving or compiling. `py-spy dump` shows that while "
+        "it lives. If that explains nothing, probe its node.",
+    ),
+    Cause(
+        "network-stalled",
+        UNKNOWN,
+        "A collective timed out on the network.",
+        "Run the probe on the job's nodes, to find the node or link.",
+    ),
+    Cause(
+        "unused-parameters",
+        JOB,
+        "DDP waited for gradients that never came.",
+        "Some parameters got no gradient. Use them all, or set find_unused_parameters.",
+    ),
+    Cause(
+        "libfabric-too-old",
+        SITE,
+        "libfabric cannot register the GPU memory of this NCCL.",
+        "Install EFA's software 1.29.1 or newer. Until then, set FI_EFA_SET_CUDA_SYNC_MEMOPS=0.",
+    ),
+    Cause(
+        "libfabric-error",
+        UNKNOWN,
+        "A libfabric call failed.",
+        "Check that `fi_info` lists the provider in the job's container. Rerun with FI_LOG_LEVEL=warn.",
+    ),
+    Cause(
+        "tcpx-daemon-failed",
+        SITE,
+        "The daemon of Google's GPUDirect-TCPX or TCPXO is not working.",
+        "Read the log of the pod's tcpx-daemon or tcpxo-daemon container. It needs all of the node's GPUs and GPU "
+        "networks, and the release that matches the NCCL plugin.",
+    ),
+    Cause(
+        "tcpx-host-memory",
+        SITE,
+        "GPUDirect-TCPX received into host memory.",
+        "Check the daemon's flow steering, and that the adapters split headers from data.",
+    ),
+    Cause("gpu-power-cable", HARDWARE, "A GPU lacks auxiliary power.", "Check the card's power cables."),
+    Cause(
+        "ecc-contained",
+        UNKNOWN,
+        "A GPU memory error ended one process, and was contained.",
+        "Restart the job. Reset the GPU when it is free, so that it retires that memory.",
+    ),
+    Cause(
+        "peer-failed",
+        UNKNOWN,
+        "Another rank failed first.",
+        "This rank only saw another go. Read the log of the rank that failed first.",
+    ),
+    Cause(
+        "unexplained-error",
+        UNKNOWN,
+        "An error that the log does not explain.",
+        "Rerun with NCCL_DEBUG=INFO. Read the first WARN on any rank.",
+    ),
+)
