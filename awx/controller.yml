@@ -110,26 +110,33 @@ controller_templates:
           choices: ["no", "yes"]
           default: "no"
           required: true
+  - name: GPU cluster - patrol
+    description: Probe the idle nodes whose turn it is, and raise the alerts.
+    playbook: playbooks/patrol.yml
+    <<: *common
+    survey_spec:
+      name: Patrol
+      description: ""
+      spec:
+        - question_name: Nodes that start a new history, separated by commas
+          variable: gpu_patrol_reset
+          type: text
+          required: false
+
 controller_workflows:
   - name: GPU cluster - nightly
-    description: Converge, probe, and quarantine if the probe fails.
+    description: Converge, and patrol with quarantine.
     organization: *organization
     ask_variables_on_launch: true
     simplified_workflow_nodes:
       - identifier: converge
         unified_job_template: GPU cluster - converge
         # A node that cannot be used fails this job, and the others should still be probed.
-        always_nodes: [probe]
+        always_nodes: [patrol]
         failure_nodes: [converge-again]
-      - identifier: probe
-        unified_job_template: GPU cluster - probe
-        # It takes no node out of service, and releases those of ours that pass.
-        extra_data: {ddp_probe_quarantine: true, ddp_probe_quarantine_limit: 0}
-        failure_nodes: [quarantine]
-        always_nodes: [converge-again]
-      - identifier: quarantine
-        unified_job_template: GPU cluster - quarantine
+      - identifier: patrol
+        unified_job_template: GPU cluster - patrol
+        extra_data: {ddp_probe_quarantine: true}
       # AWX takes a failure that leads to another job for handled. Without this one, the workflow could still pass.
       - identifier: converge-again
         unified_job_template: GPU cluster - converge
-        all_parents_must_converge: true

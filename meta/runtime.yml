@@ -8,6 +8,7 @@ action_groups:
     - gpu_autoscale
     - gpu_metrics
     - gpu_metrics_info
+    - gpu_patrol
     - log_info
     - nfd
     - nvidia_gpu

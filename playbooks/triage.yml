@@ -5,6 +5,7 @@
   tasks:
     - name: Leave no old verdict
       gpuready.cluster.stale_reports:
+        beside_the_probe: triage
 
     - name: The diagnosis
       ansible.builtin.import_tasks: tasks/diagnose.yml

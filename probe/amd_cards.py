@@ -53,6 +53,7 @@ def _card(device: Path, driver: str) -> Card:
         domain="",
         state={
             "uncorrected_errors": total(_count("ue", text) for text in blocks.values()),
+            "corrected_errors": total(_count("ce", text) for text in blocks.values()),
             "deferred_errors": total(_count("de", text) for text in blocks.values()),
             "memory_failed": marks.count("F") if pages.exists() else None,
             "reset_needed": marks.count("P") if pages.exists() else None,

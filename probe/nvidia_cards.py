@@ -95,6 +95,9 @@ def _card(gpu: Element, driver: str) -> Card:
         state={
             "lost": 0,
             "uncorrected_errors": _uncorrected(gpu),
+            "corrected_errors": total(
+                number(item.text or "") for item in gpu.findall("ecc_errors/aggregate/*") if "_correctable" in item.tag
+            ),
             "pcie_width": figure(".//link_widths/current_link_width"),
             "pcie_generation": figure(".//pcie_gen/current_link_gen"),
             "best_pcie_generation": figure(".//pcie_gen/max_link_gen"),

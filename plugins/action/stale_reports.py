@@ -18,5 +18,6 @@ class ActionModule(Runner):
         params, __ = validate(stale_reports, args)
         if not self._task.check_mode:
             ProbeFiles(Path(params["report_dir"])).retire()
-            retire(Path(params["report_dir"]).expanduser(), "triage", ["json"])
+            if params["beside_the_probe"]:
+                retire(Path(params["report_dir"]).expanduser(), params["beside_the_probe"], ("json", "html"))
         return {"changed": False}

@@ -68,6 +68,11 @@ options:
   namespace:
     description: An existing namespace for the pods. The default is the connection's own.
     type: str
+  queue:
+    description:
+      - A Kueue LocalQueue in that namespace. The pods then go through it and the scheduler, at the lowest priority.
+      - A queue that would let them preempt is refused. A node whose pod is not admitted counts as busy.
+    type: str
   env:
     description: Environment variables for the ranks, such as C(NCCL_SOCKET_IFNAME).
     type: dict
@@ -247,6 +252,7 @@ ARGUMENT_SPEC = {
     "image": {"type": "str"},
     "python": {"type": "str", "default": "python3"},
     "namespace": {"type": "str"},
+    "queue": {"type": "str"},
     "env": {"type": "dict", "default": {}},
     "pod": {"type": "dict", "default": {}},
     "container": {"type": "dict", "default": {}},

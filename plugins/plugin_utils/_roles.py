@@ -6,12 +6,32 @@ from collections.abc import Callable, Iterable
 
 from ..module_utils._base.task import Params
 from ..module_utils._kube.connection import CONNECTION_SPEC
-from ..modules import amd_gpu, ddp_probe, gpu_autoscale, gpu_metrics, nfd, nvidia_gpu, rdma_network, slurm_sweep
-from ._arguments import SHARED, Variables, complete, role_options, validate
+from ..modules import (
+    amd_gpu,
+    ddp_probe,
+    gpu_autoscale,
+    gpu_metrics,
+    gpu_patrol,
+    nfd,
+    nvidia_gpu,
+    rdma_network,
+    slurm_sweep,
+)
+from ._arguments import SHARED, Variables, complete, node_code, role_options, validate
 
 MODULES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (nfd, amd_gpu, nvidia_gpu, rdma_network, gpu_metrics, gpu_autoscale, ddp_probe, slurm_sweep)
+    for module in (
+        nfd,
+        amd_gpu,
+        nvidia_gpu,
+        rdma_network,
+        gpu_metrics,
+        gpu_autoscale,
+        ddp_probe,
+        gpu_patrol,
+        slurm_sweep,
+    )
 }
 COLLECTION_VARIABLES = [f"gpuready_{name}" for name in (*SHARED, "hosts", "in_process")]
 
@@ -27,6 +47,12 @@ def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Par
     params, __ = validate(module, complete(module, arguments(role, given), given, find_file))
     module.parse(params)
     return params
+
+
+def probe_for_another_role(given: Variables, find_file: Callable[[str], str]) -> Params:
+    """The probe's parameters and code, for a module that chooses the nodes itself and has credentials of its own."""
+    (params,) = settings_of(["ddp_probe"], given, find_file).values()
+    return {**params, "node_count": None, "partners": 0, "files": {**params["files"], **node_code("probe")}}
 
 
 def settings_of(roles: Iterable[str], given: Variables, find_file: Callable[[str], str]) -> dict[str, Params]:

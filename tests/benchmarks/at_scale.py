@@ -5,9 +5,17 @@ import resource
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
+from unit.test_patrol import Nights
+
 from lab.driver import Ansible, running_lab
+from lab.layout import KUBECONFIG
+from plugins.module_utils._base.task import Task
+from plugins.module_utils._kube.client import connect
+from plugins.module_utils._kube.connection import Access
+from plugins.module_utils._patrol.stores import ConfigMaps, editing
 
 from .against_peer import lab_with_peer, peer_play
 from .bulk import add_nodes
@@ -30,6 +38,33 @@ def nodes(turns):
 def features(turns):
     """With NodeFeatures as large as real NFD makes them."""
     _grow(min(turns, 3), (200,), kernel_options=10_000)
+
+
+def patrol(turns):
+    """Every node has 90 nights of history. Only the two real ones are idle."""
+    with running_lab("--nodes", 2, "--cards", "MI300X") as lab:
+        lab.converge().passed()
+        lab.fault("controllers")
+        add_nodes(lab, ["gpu-1"], range(5000), cordoned=True)
+        nights = Nights()
+        for __ in range(90):
+            nights.probe(gpus=8)
+        now = int(time.time())
+        record = replace(nights.history["n0"], proven=now, tried=now)
+        with (
+            connect(Access(kubeconfig=str(KUBECONFIG))) as client,
+            editing(ConfigMaps(client, Task(), "default")) as history,
+        ):
+            history.update({f"z-{number}": record for number in range(5000)})
+        for title in ("The first patrol, which gives each its condition", "A later patrol"):
+            before = lab.written("nodes")
+            seconds, megabytes = with_memory(lab, "playbooks/patrol.yml")
+            rounds = sum(item["seconds"] for item in json.loads((lab.reports / "ddp_probe.json").read_text())["rounds"])
+            written = len(lab.written("nodes").items() - before.items())
+            print(
+                f"{title}, on 5,000 nodes: {seconds:.1f} s with {rounds:.1f} s of rounds, {megabytes:.0f} MB, "
+                f"{written} nodes written"
+            )
 
 
 def _grow(turns, counts, kernel_options):
@@ -102,4 +137,4 @@ def sweep(turns):
         alone("Refusing 10 billion cases", turns, lambda: lab.play("playbooks/sweep.yml", **huge).failed("the limit"))
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (nodes, features, agents, sweep)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (nodes, features, patrol, agents, sweep)}

@@ -8,7 +8,7 @@ LABEL = {"lab/bulk": "true"}
 PLAIN = {"metadata": {"namespace": "default"}, "spec": {"containers": [{"name": "main", "image": "busybox:1.36"}]}}
 
 
-def _copier(lab, original, kernel_options):
+def _copier(lab, original, kernel_options, cordoned):
     node = lab.get("node", original)
     feature = lab.get("nodefeatures", "-A", f"--field-selector=metadata.name={original}")["items"][0]
     # Real NFD publishes the kernel's whole configuration, and the API server lists each key again in managedFields.
@@ -23,7 +23,13 @@ def _copier(lab, original, kernel_options):
     def copy(name):
         labels = {**node["metadata"]["labels"], **LABEL, "kubernetes.io/hostname": name}
         lab.api.request(
-            "POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": node["status"]}
+            "POST",
+            "/api/v1/nodes",
+            {
+                "metadata": {"name": name, "labels": labels},
+                "spec": {"unschedulable": cordoned},
+                "status": node["status"],
+            },
         )
         scan = crds.NODE_FEATURE.new(
             name, {"labels": {"nfd.node.kubernetes.io/node-name": name, **LABEL}}, spec=feature["spec"]
@@ -45,8 +51,8 @@ def _copier(lab, original, kernel_options):
     return copy
 
 
-def add_nodes(lab, originals, numbers, kernel_options=0):
+def add_nodes(lab, originals, numbers, kernel_options=0, cordoned=False):
     """Each copy has what NFD knows of its original, and ten pods. Their names sort after those of the real pods."""
-    copiers = [_copier(lab, original, kernel_options) for original in originals]
+    copiers = [_copier(lab, original, kernel_options, cordoned) for original in originals]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: copiers[number % len(copiers)](f"z-{number}"), numbers))

@@ -100,7 +100,8 @@ def _configure_slurm(nodes, plugins):
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU",
         "SlurmdParameters": "config_overrides",
-        "SchedulerParameters": "batch_sched_delay=0,sched_min_interval=0,sched_interval=1,requeue_delay=0",
+        "SchedulerParameters": "bf_interval=1,batch_sched_delay=0,"
+        "sched_min_interval=0,sched_interval=1,requeue_delay=0",
         # A cut between two nodes must not cut the controller's way to either.
         "TreeWidth": 65533,
         "GresTypes": "gpu",

@@ -34,6 +34,7 @@ LAYERS = [
     "_sweep",
     "_probe",
     "_diagnose",
+    "_patrol",
     "_site",
 ]
 

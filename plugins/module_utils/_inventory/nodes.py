@@ -11,7 +11,7 @@ from .._base.task import Json
 from .._base.text import natural
 from .._kube.converge import annotations_of, labels_of
 from .._kube.kinds import NODE
-from .._kube.pods import is_true
+from .._kube.pods import condition, is_true
 from .._kube.watch import Watcher
 from .cards import (
     ACCELERATOR,
@@ -24,6 +24,7 @@ from .cards import (
 )
 from .scans import Device, Scan, read_scans
 
+GPU_PROVEN = "GpuProven"
 _ANNOTATIONS = "gpuready.cluster/"
 
 
@@ -45,6 +46,10 @@ class Node:
     images: frozenset[str]
     kubelet: str
     os_image: str
+    kernel: str
+    boot: str
+    # Our own condition, as its status and its reason.
+    proven: tuple[str, str] | None
     scan: Scan | None = None
 
     def devices(self, vendor: Vendor) -> list[Device]:
@@ -117,6 +122,7 @@ def _extended(resources: Json) -> dict[str, int]:
 
 def parse_node(item: Json) -> Node:
     spec, status = item.get("spec", {}), item.get("status", {})
+    proven = condition(item, GPU_PROVEN)
     return Node(
         name=item["metadata"]["name"],
         uid=item["metadata"].get("uid", ""),
@@ -136,6 +142,9 @@ def parse_node(item: Json) -> Node:
         images=frozenset(name for image in status.get("images", []) for name in image.get("names") or ()),
         kubelet=dig(status, "nodeInfo", "kubeletVersion", default=""),
         os_image=dig(status, "nodeInfo", "osImage", default=""),
+        kernel=dig(status, "nodeInfo", "kernelVersion", default=""),
+        boot=dig(status, "nodeInfo", "bootID", default=""),
+        proven=(proven["status"], proven.get("reason", "")) if proven else None,
     )
 
 

@@ -56,6 +56,7 @@ API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices", Fal
 CLUSTER_ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", False)
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
 
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
 ISSUER = Kind("cert-manager.io/v1", "Issuer", "issuers")

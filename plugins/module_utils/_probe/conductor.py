@@ -53,7 +53,12 @@ class Conductor:
         settings: Settings,
         task: Task,
         opener: Callable[[Settings, Task], contextlib.AbstractContextManager[Launcher]] = open_launcher,
+        narrow: Callable[[Roster], None] | None = None,
     ) -> None:
+        """`narrow` chooses among the selected nodes before any agent starts."""
+        self._narrow = narrow
+        # For each node, the checks that would have shown a fault of their kind.
+        self.proven: dict[str, set[str]] = {}
         self._settings, self._task, self._jobs, self._opener = settings, task, Jobs(settings), opener
         self._roster = Roster(findings=list(settings.known_findings))
         self._ledgers: dict[str, Ledger] = {}
@@ -81,10 +86,10 @@ class Conductor:
             report = document.build(
                 self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started, self._burn_in
             )
-            proven = {node: checks for ledger in self._ledgers.values() for node, checks in ledger.proven.items()}
+            self.proven = {node: checks for ledger in self._ledgers.values() for node, checks in ledger.proven.items()}
             try:
                 if launcher and report["nodes"] and not self._burn_in["interrupted"]:
-                    launcher.act(Conclusion(report, proven))
+                    launcher.act(Conclusion(report, self.proven))
             except Error as error:
                 raise Error(f"The probe ended, but its nodes could not be marked. {error}", report=report) from None
         return report
@@ -95,6 +100,8 @@ class Conductor:
             launcher.select(roster)
             if self._settings.partners:
                 keep_named_and_partners(roster, self._settings.nodes, self._settings.partners)
+            if self._narrow:
+                self._narrow(roster)
             if not roster.available():
                 return
             self._task.progress(f"Starting agents on {plural(len(roster.available()), 'node')}")

@@ -11,7 +11,7 @@ from ansible.module_utils.common.text.formatters import human_to_bytes
 
 from .._base.causes import WAIVABLE
 from .._base.findings import Finding
-from .._base.options import is_none, typed
+from .._base.options import is_none, seconds_in, typed
 from .._base.pools import label_selector, label_value
 from .._base.task import Error, Json, Params
 from .._base.text import did_you_mean, require_name, require_variable_names, words
@@ -30,7 +30,6 @@ from .report import baseline, rules
 
 MOST_NODES = 8192
 _LONGEST_DAYS = 14
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 # Option, lowest, highest.
 _RANGES = (
     ("step_timeout", 1, 3600),
@@ -46,6 +45,7 @@ _RANGES = (
 _ONLY_WITH = {
     "label_nodes": ("kubernetes",),
     "selector": ("kubernetes",),
+    "queue": ("kubernetes",),
     **dict.fromkeys(("quarantine", "partners"), ("kubernetes", "slurm")),
     **dict.fromkeys(("node_count", "nodelist", "account", "partition", "qos", "constraint", "reservation"), ("slurm",)),
     **dict.fromkeys(("modules", "venv", "container_image"), ("slurm", "ssh")),
@@ -68,6 +68,7 @@ class PodSettings:
     access: Access
     images: Images
     namespace: str | None
+    queue: str | None
     image: str | None
     pod: Json
     container: Json
@@ -110,6 +111,8 @@ class Settings:
     pass_if_all_busy: bool
     fail: bool
     report_dir: str
+    # For a patrol: it waits for no node, and any job may take a node from it.
+    yielding: bool
 
 
 def _selector(given: object) -> Json | None:
@@ -139,19 +142,6 @@ def _size(text: str | None) -> int | None:
     if not KIB <= size <= 64 * GIB:
         raise Error(f"ddp_probe_max_bytes is {text!r}, but must be a size from 1K to 64G.")
     return size
-
-
-def _duration(given: str | None) -> int:
-    text = "".join((given or "").lower().split())
-    if is_none(given) or text in ("", "0"):
-        return 0
-    part = r"(\d{1,9}(?:\.\d+)?)(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
-    if not re.fullmatch(f"(?:{part})+", text):
-        raise Error(f"ddp_probe_duration is {given!r}, but must be a time with its unit, such as 90m, 8h or 1h30m.")
-    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(part, text))
-    if seconds > _LONGEST_DAYS * _SECONDS["d"]:
-        raise Error(f"ddp_probe_duration is {given!r}; the limit is {_LONGEST_DAYS} days.")
-    return math.ceil(seconds)
 
 
 def _floors(given: Json) -> Overrides:
@@ -190,6 +180,8 @@ def parse(params: Params) -> Settings:
     require_variable_names("ddp_probe_env", params["env"])
     if params["namespace"]:
         require_name("ddp_probe_namespace", params["namespace"])
+    if params["queue"] and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", params["queue"]):
+        raise Error(f"ddp_probe_queue is {params['queue']!r}, which is not the name of a LocalQueue.")
     for option, launchers in _ONLY_WITH.items():
         if params[option] and params["launcher"] not in launchers:
             raise Error(
@@ -228,6 +220,7 @@ def parse(params: Params) -> Settings:
         Settings,
         params,
         selector=selector,
+        yielding=False,
         topology_labels=places.labels,
         vendors=parse_vendors(params["vendors"]),
         known_findings=list(map(Finding.from_json, params["known_findings"])),
@@ -241,7 +234,7 @@ def parse(params: Params) -> Settings:
         collectives=list(
             dict.fromkeys(["all_reduce", *_chosen("collectives", params["collectives"], list(COLLECTIVES))])
         ),
-        duration=_duration(params["duration"]),
+        duration=seconds_in("ddp_probe_duration", params["duration"], _LONGEST_DAYS),
         max_bytes=_size(params["max_bytes"]),
         env={name: label_value(value) for name, value in params["env"].items()},
         rules=rules.parse(params["rules"]),

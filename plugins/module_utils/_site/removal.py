@@ -21,6 +21,7 @@ from .._kube.converge import (
     surplus,
 )
 from .._kube.kinds import Kind, title
+from .._patrol import sites as patrol_sites
 from .._probe.launch import labels as probe_labels
 from .components import ADDONS, COMPONENTS
 
@@ -33,6 +34,7 @@ _RECORDS = {"Event", "Lease", "Endpoints", "PackageManifest", "PodMetrics", "Ins
 
 def uninstall(cluster: Cluster, task: Task, site: Site) -> Result:
     client = cluster.client
+    patrol_sites.remove_all(client, task, cluster.bare_nodes)
     for component in reversed(COMPONENTS):
         component.remove(cluster, task)
     probe_labels.remove_all(client, task, cluster.bare_nodes)

@@ -86,6 +86,14 @@ def usable_cpus(partition: str | None) -> dict[str, int]:
     return cpus
 
 
+def builds() -> dict[str, str]:
+    """For each node, words that change with its kernel. Slurm knows no driver, but a new one comes with a reboot."""
+    lines = run("scontrol", "--all", "--oneliner", "show", "nodes").splitlines()
+    found = (re.search(r"NodeName=(\S+)(?:.* OS=(\S+ \S+))?.* BootTime=(\S+)", line) for line in lines)
+    # The time of a boot is worked out from the uptime, so its seconds wander.
+    return {node[1]: f"{node[2]} {node[3][:13]}" for node in found if node}
+
+
 class Allocation(NamedTuple):
     job: str
     partition: str
@@ -125,8 +133,13 @@ class Host(NamedTuple):
 
     @property
     def idle(self) -> bool:
-        # A tilde marks a node that is powered down and starts on demand.
-        return self.state in ("idle", "idle~")
+        # The backfill scheduler marks an idle node `planned` when a job is to start on it later.
+        return self.state in ("idle", "planned")
+
+    @property
+    def asleep(self) -> bool:
+        """It is powered down or on its way there or back, and a job would boot it."""
+        return self.state.endswith(("~", "%", "!", "#"))
 
 
 def hosts() -> list[Host]:

@@ -101,6 +101,11 @@ argument_specs:
       ddp_probe_namespace:
         description: An existing namespace for the pods. The default is the connection's own.
         type: str
+      ddp_probe_queue:
+        description:
+          - A Kueue LocalQueue in that namespace. The pods then go through it and the scheduler, at the lowest priority.
+          - A queue that would let them preempt is refused. A node whose pod is not admitted counts as busy.
+        type: str
       ddp_probe_env:
         description: Environment variables for the ranks, such as C(NCCL_SOCKET_IFNAME).
         type: dict

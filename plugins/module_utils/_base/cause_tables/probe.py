@@ -18,6 +18,18 @@ from ..cause import (
 
 CAUSES = (
     Cause(
+        "declining",
+        UNKNOWN,
+        "A node or a GPU has become slower over several patrols.",
+        "Compare its temperature, clocks and error counters with earlier reports, before it fails.",
+    ),
+    Cause(
+        "errors-growing",
+        HARDWARE,
+        "A GPU's count of corrected errors or replays has risen since its last patrol.",
+        "A few are normal. If it keeps rising, plan the card's service.",
+    ),
+    Cause(
         "node-unreachable",
         HARDWARE,
         "The node cannot connect to nodes that connect to each other.",

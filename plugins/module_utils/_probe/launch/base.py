@@ -19,6 +19,8 @@ class Roster:
     # The cluster's name.
     cluster: str = ""
     targets: dict[str, Target] = field(default_factory=dict)
+    # Every node of the cluster that is switched on, selected or not.
+    everyone: Collection[str] = ()
     # In use or out of service. That is nobody's fault, and makes the verdict `partial`.
     skipped: dict[str, str] = field(default_factory=dict)
     # Known to be broken before anything ran.

@@ -16,16 +16,17 @@ from ..._inventory.rdma import parse_networks
 from ..._kube import pods
 from ..._kube.client import ApiError, Client, in_parallel
 from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, EVENT, NETWORK_ATTACHMENT, NODE, POD, SCC
+from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NETWORK_ATTACHMENT, NODE, POD, SCC
 from ..._kube.watch import Watcher
 from .. import quarantine
 from ..channel import Agent
 from ..settings import Settings
-from . import cordons, labels, rdma, restarts, selection
+from . import cordons, labels, queues, rdma, restarts, selection
 from .attach import Attachment
 from .base import Conclusion, Roster
 from .images import group_of, image_for
 from .pod import START_SECONDS, Pods, as_nobody, config_map
+from .starting import Starter
 
 _SHARED_SCC = "gpuready-probe"
 
@@ -35,19 +36,24 @@ class KubernetesLauncher:
         self._client, self._task, self._settings = client, task, settings
         self._namespace = settings.kubernetes.namespace or client.connection.default_namespace()
         self._run = secrets.token_hex(4)
-        self._nodes: dict[str, Node] = {}
+        self.nodes: dict[str, Node] = {}
         self._pods: dict[str, Json] = {}
         self._attachments: list[Attachment] = []
         self._created = False
-        self._without_root = False
+        self._starter = Starter(client, task, settings, self._namespace, self._run)
+        self._queue: queues.Queue | None = None
+        self._priority: str | None = None
         self._all_attached = False
 
     def select(self, roster: Roster) -> None:
         client, settings = self._client, self._settings
         roster.cluster = client.connection.cluster_name
+        if settings.kubernetes.queue:
+            self._queue = queues.find(client, self._namespace, settings.kubernetes.queue)
         with Watcher(client) as watcher:
             everyone = read_nodes(watcher, settings.known_scans)
-        self._nodes = {node.name: node for node in everyone}
+        self.nodes = {node.name: node for node in everyone}
+        roster.everyone = set(self.nodes)
         chosen = selection.choose(everyone, settings)
         held = self._cordons({node.name: node for node in chosen}).holdings().held
         device_configs = cache(lambda: client.items_if_allowed(DEVICE_CONFIG))
@@ -58,7 +64,7 @@ class KubernetesLauncher:
         # Where no node has ever offered a GPU, there is no plugin to wait for.
         if short and any(node.has_had_plugin for node in everyone):
             chosen = restarts.wait_for_gpus(client, self._task, chosen, short)
-            self._nodes.update({node.name: node for node in chosen})
+            self.nodes.update({node.name: node for node in chosen})
             selection.enrol(roster, chosen, gpu_pods(client), held, device_configs, settings)
         selection.blame_missing_gpus(roster, chosen, lambda node: restarts.restarting_plugin(client, node))
 
@@ -67,39 +73,51 @@ class KubernetesLauncher:
         self._created = True
         owner = self._client.create(config_map(self._run, self._namespace, self._settings))
         images, requests = self._images(roster), self._rdma_requests(roster)
-        builder = Pods(
-            owner, self._settings, self._allow_locking() if any(item.resources for item in requests.values()) else None
-        )
-        lacking = [name for name, image in images.items() if not _holds(self._nodes[name], image)]
+        scc = self._allow_locking() if any(item.resources for item in requests.values()) else None
+        self._priority = self._lowest_priority()
+        builder = Pods(owner, self._settings, scc, self._priority, self._queue)
+        lacking = [name for name, image in images.items() if not _holds(self.nodes[name], image)]
         with Watcher(self._client) as watcher:
             if lacking:
                 self._task.progress(f"Pulling {images[lacking[0]]} on {plural(len(lacking), 'node')}")
                 pulls = {
-                    name: builder.pull(number, self._nodes[name], images[name]) for number, name in enumerate(lacking)
+                    name: builder.pull(number, self.nodes[name], images[name]) for number, name in enumerate(lacking)
                 }
-                self._launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
+                self._starter.launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
                 # A pull takes minutes, in which a job may have come.
                 users = gpu_pods(self._client, ignoring=self._run)
                 roster.skipped.update(
                     {t.name: f"busy: {users[t.name][0]}" for t in roster.available() if t.name in users}
                 )
             agents = {
-                name: builder.agent(number, self._nodes[name], images[name], requests[name])
+                name: builder.agent(number, self.nodes[name], images[name], requests[name])
                 for number, name in enumerate(target.name for target in roster.available())
             }
-            self._pods = self._launch(watcher, roster, agents, "Running", START_SECONDS)
-        if self._without_root and self._pods:
+            self._pods = self._starter.launch(watcher, roster, agents, "Running", START_SECONDS)
+        if self._starter.without_root and self._pods:
             roster.notes.append(f"Namespace {self._namespace} allows no root, so the pods ran as nobody.")
         attached = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
         self._all_attached = len(attached) == len(images)
         return attached
+
+    def _lowest_priority(self) -> str | None:
+        if not (self._queue or self._settings.yielding):
+            return None
+        try:
+            return queues.lowest_priority(self._client, self._run)
+        except ApiError as error:
+            # Without a queue the pods pass the scheduler by, and preempt nothing at any priority.
+            if self._queue:
+                raise
+            self._task.warn(f"Jobs cannot preempt the probe's pods, and may wait for them. {error}")
+            return None
 
     def _rdma_requests(self, roster: Roster) -> dict[str, rdma.Rdma]:
         targets, items = roster.available(), []
         if self._settings.kubernetes.rdma_resources or any(target.offers_rdma for target in targets):
             items = self._client.items_if_allowed(NETWORK_ATTACHMENT, metadata_only=True)
         networks = parse_networks(items)
-        return {t.name: rdma.request(self._nodes[t.name], networks, self._namespace, self._settings) for t in targets}
+        return {t.name: rdma.request(self.nodes[t.name], networks, self._namespace, self._settings) for t in targets}
 
     def _allow_locking(self) -> str | None:
         """On OpenShift, the constraints that the site made for the probe, or else some for this run."""
@@ -116,62 +134,12 @@ class KubernetesLauncher:
     def _images(self, roster: Roster) -> dict[str, str]:
         groups: dict[str, list[Node]] = {}
         for target in roster.available():
-            groups.setdefault(target.group, []).append(self._nodes[target.name])
+            groups.setdefault(target.group, []).append(self.nodes[target.name])
         chosen = {
             group: self._settings.kubernetes.image or self._settings.kubernetes.images.at(image_for(group, nodes))
             for group, nodes in groups.items()
         }
         return {target.name: chosen[target.group] for target in roster.available()}
-
-    def _launch(
-        self, watcher: Watcher, roster: Roster, wanted: dict[str, Json], phase: str, seconds: float
-    ) -> dict[str, Json]:
-        """Create the pods, and return by node those that reach `phase`. One that never will is not waited for."""
-        refusals = dict(zip(wanted, in_parallel(self._create, wanted.values())))
-        waiting = {wanted[node]["metadata"]["name"]: node for node, refusal in refusals.items() if not refusal}
-        for node, refusal in refusals.items():
-            if refusal:
-                roster.problem([node], "pod-refused", refusal)
-        arrived = {}
-
-        def settled() -> bool:
-            for pod in watcher.objects(POD, namespace=self._namespace, labels=f"{PROBE_RUN}={self._run}"):
-                name = pod["metadata"]["name"]
-                if (
-                    name in waiting
-                    and pod["status"]["phase"] == phase
-                    and (phase != "Running" or pod["status"].get("podIP"))
-                ):
-                    arrived[waiting.pop(name)] = pod
-                elif name in waiting and (trouble := pods.trouble(pod)):
-                    roster.problem([waiting.pop(name)], *trouble)
-                    with contextlib.suppress(ApiError):
-                        self._client.delete(pod)
-            return not waiting
-
-        watcher.until(settled, seconds)
-        for name, node in waiting.items():
-            evidence = f"Pod {self._namespace}/{name} did not start within {seconds:g} s. {self._last_warning(name)}"
-            roster.problem([node], "pod-stuck", evidence)
-        return arrived
-
-    def _create(self, pod: Json) -> str | None:
-        """Return the refusal, if there is one."""
-        try:
-            self._client.create(as_nobody(pod) if self._without_root else pod)
-        except ApiError as error:
-            if "violates PodSecurity" in str(error) and "runAsNonRoot != true" in str(error) and pod != as_nobody(pod):
-                self._without_root = True
-                return self._create(as_nobody(pod))
-            # A conflict is our own request, repeated after its answer was lost.
-            return None if error.status == 409 else str(error)
-        return None
-
-    def _last_warning(self, pod: str) -> str:
-        with contextlib.suppress(ApiError):
-            events = self._client.items(EVENT, self._namespace, fields=f"involvedObject.name={pod},type=Warning")
-            return next((event["message"] for event in reversed(list(events))), "")
-        return ""
 
     def _attach(self, roster: Roster, node: str) -> tuple[str, Agent] | None:
         try:
@@ -206,8 +174,9 @@ class KubernetesLauncher:
             self._client.request("DELETE", POD.path(self._namespace), query)
             self._client.delete(CONFIG_MAP.new(f"ddp-probe-{run}", self._namespace))
             # Most clusters have no such object, and most accounts no right to ask.
-            with contextlib.suppress(ApiError):
-                self._client.delete(self._own_scc(run))
+            for item in (self._own_scc(run), queues.own_priority(run)):
+                with contextlib.suppress(ApiError):
+                    self._client.delete(item)
             if not at_once:
                 with Watcher(self._client) as watcher:
                     left = watcher.objects(POD, namespace=self._namespace, labels=f"{PROBE_RUN}={run}")
@@ -236,15 +205,15 @@ class KubernetesLauncher:
         return cordons.Cordons(self._client, self._task, nodes, self._witness)
 
     def _witness(self, node: Node) -> Json:
-        options, scanned = self._settings.kubernetes, self._nodes.get(node.name, node)
-        peers = [other for other in self._nodes.values() if group_of(other) == group_of(scanned)]
+        options, scanned = self._settings.kubernetes, self.nodes.get(node.name, node)
+        peers = [other for other in self.nodes.values() if group_of(other) == group_of(scanned)]
         image = options.image or options.images.at(image_for(group_of(scanned), peers))
         owner = config_map(self._run, self._namespace, self._settings)
         pod = Pods(merged(owner, {"metadata": {"uid": ""}}), self._settings).witness(node, image)
-        return as_nobody(pod) if self._without_root else pod
+        return as_nobody(pod) if self._starter.without_root else pod
 
     def act(self, conclusion: Conclusion) -> None:
-        settings, nodes = self._settings, self._nodes
+        settings, nodes = self._settings, self.nodes
         if settings.label_nodes or settings.quarantine:
             # The probe took a while, in which an administrator may have stepped in.
             nodes = {node.name: node for node in map(parse_node, self._client.items(NODE))}

@@ -12,6 +12,7 @@ from ..._inventory.occupancy import PROBE_RUN
 from ..._inventory.rdma import EFA
 from ..._kube.kinds import CONFIG_MAP, POD
 from ..settings import Settings
+from .queues import QUEUE_LABEL, Queue
 from .rdma import Rdma
 
 # Seconds for a pod whose image is on the node to start and be attached to.
@@ -49,6 +50,8 @@ class Pods:
     owner: Json
     settings: Settings
     scc: str | None = None
+    priority: str | None = None
+    queue: Queue | None = None
 
     def pull(self, number: int, node: Node, image: str) -> Json:
         """A pod that brings the image to the node while holding no GPU."""
@@ -137,7 +140,14 @@ class Pods:
             **spec,
         }
         pod = POD.new(f"{identity['name']}-{name}", identity["namespace"], metadata=metadata, spec=compact(body))
-        return merged(pod, options.pod, {"metadata": {"labels": identity["labels"]}})
+        pod = merged(pod, options.pod, {"metadata": {"labels": identity["labels"]}})
+        if self.priority:
+            pod["spec"]["priorityClassName"] = self.priority
+        if self.queue:
+            del pod["spec"]["nodeName"]
+            pod["spec"]["affinity"] = self.queue.affinity(node)
+            pod["metadata"]["labels"][QUEUE_LABEL] = self.queue.name
+        return pod
 
 
 def as_nobody(pod: Json) -> Json:

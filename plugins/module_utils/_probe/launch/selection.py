@@ -22,6 +22,8 @@ from .images import group_of
 from .labels import is_marked
 from .pod import gpu_request, sharers
 
+_DRIVER_LABELS = ("nvidia.com/cuda.driver-version.full", "amd.com/gpu.driver-version")
+
 
 def choose(nodes: Sequence[Node], settings: Settings) -> list[Node]:
     if settings.nodes:
@@ -96,6 +98,7 @@ def enrol(
             sharers=sharers(node),
             switches=switches_of(node.labels, settings.topology_labels),
             domain=domain_of(node.labels),
+            build=" ".join([node.kernel, node.boot, *(node.labels.get(label, "") for label in _DRIVER_LABELS)]),
         )
         if node.name in known_broken:
             continue

@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..._base.task import Error, Task
-from ..._slurm import commands
+from ..._slurm import commands, topology
 from ..._slurm.commands import Allocation, Host, Job
+from ..._slurm.topology import Part
 from .. import quarantine
 from ..channel import Agent
 from ..marks import Mark
@@ -25,10 +26,12 @@ from .base import Conclusion, Roster
 from .drains import Drains
 from .process import Process, ProcessLauncher
 
-# The job's time limit. Testing every pair takes a round for each node on top.
+# The job's time limit, with room to find faults. Testing every pair takes a round for each node on top.
 _MINUTES, _ROUNDS_A_MINUTE = 60, 2
-# What a burn-in needs beside its duration: the first probe, and the end of its last cycle.
+# What healthy nodes need. Backfill starts the job in any gap of this length, and gives it as much of the rest as fits.
 _PROBE_MINUTES = 5
+# How long to wait for a gap. The backfill scheduler looks for one every 30 s by default.
+_GAP_SECONDS = 75
 
 
 class _Shape(NamedTuple):
@@ -36,6 +39,9 @@ class _Shape(NamedTuple):
 
     gpus: int
     cpus: int
+    part: Part = Part()
+    # Another job is to start on these nodes, so ours may not fit before it.
+    planned: bool = False
     reservation: str | None = None
 
 
@@ -45,6 +51,8 @@ class _Srun:
     process: Process
     # Empty until the job runs, where Slurm chooses them.
     nodes: list[str]
+    # Whether it gives its nodes up as busy, rather than queue for them.
+    yields: bool
 
 
 class SlurmLauncher(ProcessLauncher):
@@ -57,13 +65,20 @@ class SlurmLauncher(ProcessLauncher):
         self._held: dict[str, Mark] = {}
         self._retested: set[str] = set()
         self._sruns: list[_Srun] = []
+        self._parts: dict[str, Part] = {}
+        self._builds: dict[str, str] = {}
+        self._named: list[str] = []
 
     def select(self, roster: Roster) -> None:
         settings, rows = self._settings, commands.hosts()
         roster.cluster = commands.cluster_name()
         self._hosts = {host.name: host for host in rows}
         self._held = dict(self._drains.holdings().held)
-        named, allocation = slurm_nodes.named(settings, rows), commands.own_allocation()
+        roster.everyone = {host.name for host in rows if not host.asleep}
+        self._parts, self._builds = topology.parts(), commands.builds() if settings.yielding else {}
+        named = self._named = slurm_nodes.named(settings, rows)
+        # A patrol that scrontab starts is not there to probe its own job's node.
+        allocation = None if settings.yielding else commands.own_allocation()
         if allocation and (inside := slurm_nodes.within(allocation, named, settings)):
             self._select_in(allocation, inside, roster)
             return
@@ -83,7 +98,9 @@ class SlurmLauncher(ProcessLauncher):
                 roster.skipped[host.name] = reason
 
     def _enrol(self, roster: Roster, host: Host) -> None:
-        roster.targets[host.name] = slurm_nodes.target(host, marked=host.name in self._held)
+        roster.targets[host.name] = slurm_nodes.target(
+            host, host.name in self._held, self._parts.get(host.name, Part()).fabric, self._builds.get(host.name, "")
+        )
 
     def _select_in(self, allocation: Allocation, names: list[str], roster: Roster) -> None:
         self._allocation = allocation
@@ -108,11 +125,14 @@ class SlurmLauncher(ProcessLauncher):
     def start(self, roster: Roster) -> dict[str, Agent]:
         if self._allocation:
             names = [target.name for target in roster.available()]
-            self._srun(len(names), [f"--jobid={self._allocation.job}", "--overlap"], names)
+            self._srun(len(names), [f"--jobid={self._allocation.job}", "--overlap"], names, yields=False)
         elif not self._sruns:
             for shape, names in self._shapes(roster).items():
                 self._submit(len(names), shape, names)
             self._wait(roster)
+        if any(self._hosts[name].asleep for srun in self._sruns for name in srun.nodes):
+            # A cloud node gets its address when it boots.
+            self._hosts = {host.name: host for host in commands.hosts()}
         available = {target.name for target in roster.available()}
         return {
             name: Agent(srun.process, self._hosts[name].address)
@@ -133,13 +153,15 @@ class SlurmLauncher(ProcessLauncher):
             except Error as error:
                 roster.skipped[host.name] = f"in quarantine, and it cannot be reserved for a test. {error}"
             else:
-                shapes.setdefault(_Shape(host.gpus, cpus[host.name], reservation), []).append(host.name)
+                planned = host.state == "planned" and host.name not in self._named
+                part = self._parts.get(host.name, Part())
+                shapes.setdefault(_Shape(host.gpus, cpus[host.name], part, planned, reservation), []).append(host.name)
         return shapes
 
     def _submit(self, count: int, shape: _Shape, names: list[str]) -> None:
         settings = self._settings
-        needed = _MINUTES + (count // _ROUNDS_A_MINUTE if settings.policy.all_pairs else 0)
-        needed += math.ceil(settings.duration / 60)
+        extra = math.ceil(settings.duration / 60) + (count // _ROUNDS_A_MINUTE if settings.policy.all_pairs else 0)
+        needed = _MINUTES + extra
         longest = commands.longest_job(settings.placement.partition) or needed
         if settings.duration and 60 * (longest - _PROBE_MINUTES) < settings.duration:
             raise Error(
@@ -149,6 +171,7 @@ class SlurmLauncher(ProcessLauncher):
         flags = [
             *settings.placement.flags,
             f"--time={min(needed, longest)}",
+            f"--time-min={min(_PROBE_MINUTES + extra, longest)}",
             # With --exclusive, srun gives its step only the CPUs that it asks for, and all ranks would share one.
             *("--exclusive", f"--cpus-per-task={shape.cpus}", "--mem=0"),
             # This also ends an srun that outlives us in the queue.
@@ -159,9 +182,14 @@ class SlurmLauncher(ProcessLauncher):
             flags.append(f"--gres=gpu:{shape.gpus}")
         if shape.reservation:
             flags.append(f"--reservation={shape.reservation}")
-        self._srun(count, flags, names)
+        if settings.yielding or shape.planned:
+            # Behind every waiting job, it runs only where it delays none of them.
+            flags.append("--nice=1000000000")
+        if not names and (asleep := [name for name, host in self._hosts.items() if host.asleep]):
+            flags.append(f"--exclude={','.join(asleep)}")
+        self._srun(count, flags, names, yields=settings.yielding or shape.planned)
 
-    def _srun(self, count: int, flags: list[str], names: list[str]) -> None:
+    def _srun(self, count: int, flags: list[str], names: list[str], yields: bool) -> None:
         placement, job = self._settings.placement, f"gpuready-probe-{secrets.token_hex(4)}"
         container_flags, container = placement.in_container()
         argv = [
@@ -177,7 +205,7 @@ class SlurmLauncher(ProcessLauncher):
         if placement.modules or placement.venv:
             argv += [*placement.shell(), "-c", placement.script(), "gpuready"]
         self._sruns.append(
-            _Srun(job, self._spawn([*argv, *container, *self._command("")], commands.environment()), names)
+            _Srun(job, self._spawn([*argv, *container, *self._command("")], commands.environment()), names, yields)
         )
 
     def _wait(self, roster: Roster) -> None:
@@ -191,8 +219,12 @@ class SlurmLauncher(ProcessLauncher):
                 job = queue.get(srun.name)
                 if job and job.state == "RUNNING":
                     srun.nodes = commands.expand(job.nodes)
-                    for node in srun.nodes:
+                    for node in set(srun.nodes) - roster.targets.keys():
                         self._enrol(roster, self._hosts[node])
+                    waiting.remove(srun)
+                elif job and srun.yields and time.monotonic() - start > min(_GAP_SECONDS, self._settings.start_timeout):
+                    roster.skipped.update(dict.fromkeys(srun.nodes, f"busy: no gap before the next job ({job.reason})"))
+                    commands.run("scancel", job.id)
                     waiting.remove(srun)
                 elif not srun.process.running or time.monotonic() - start > self._settings.start_timeout:
                     self._give_up(roster, srun, job)

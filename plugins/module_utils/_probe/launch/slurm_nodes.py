@@ -71,14 +71,21 @@ def reason_to_skip(host: Host, is_named: bool, settings: Settings) -> str | None
     busy = host.state.startswith(_IN_USE)
     # Idle partners would be kept waiting, so with them only a job's last moments are waited for.
     queued = is_named and (host.state == "completing" if settings.partners else busy)
-    if host.idle or queued or (settings.placement.reservation and host.state in _RESERVED):
+    if host.asleep and not is_named:
+        return "powered down"
+    if (
+        host.idle
+        or queued
+        or (host.state.startswith("idle") and host.asleep)
+        or (settings.placement.reservation and host.state in _RESERVED)
+    ):
         return None
     return f"busy: {host.state}" if busy else f"{host.state} ({host.reason})"
 
 
-def target(host: Host, marked: bool) -> Target:
+def target(host: Host, marked: bool, fabric: str, build: str) -> Target:
     # Nodes whose GPUs Slurm gives another type may be another vendor's.
     model = re.search(r"gpu:([^:,(]+):", host.gres)
     group = "amd" if model and re.match(r"mi\d|amd", model[1], re.IGNORECASE) else "all"
     # Features also name racks and single nodes, so they cannot say which nodes are alike.
-    return Target(host.name, group, host.gres, host.gpus or None, marked=marked)
+    return Target(host.name, f"{group} {fabric}".strip(), host.gres, host.gpus or None, marked=marked, build=build)

@@ -1,4 +1,4 @@
-"""The least that a measured figure may be: by its peers, its card's floor, and what it reached when cold."""
+"""The least that a measured figure may be: by its peers, its card's floor, and what it reached when cold or earlier."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .checks import Check
+from .history import card_id
 from .judging import Reading
 from .ledger import Ledger
 
@@ -44,15 +45,19 @@ def doubts(ledger: Ledger, check: Check, alike: Sequence[Reading]) -> Iterator[D
     for reading in alike:
         if reading.value is None:
             continue
-        floor, cold = 0.0, None
+        floor, cold, earlier = 0.0, None, 0.0
         if gpu := reading.gpu:
             floor = ledger.floors[gpu.node, gpu.number].get(check.name, 0)
+            if ledger.policy.baseline and gpu.card:
+                card = card_id(gpu.card["uuid"], gpu.card["serial"], gpu.card["bus"])
+                earlier = ledger.policy.baseline.gpus.get((gpu.node, card), {}).get(check.name, 0)
             if check.name == "burn_tflops" and gpu.node in ledger.cold:
                 cold = ledger.cold[gpu.node][gpu.number]
         bars = (
             (_HOT_SHARE * (cold or 0), "gpu-fades", "when cold it reached {:.4g}", cold),
             ((1 - check.allowance) * usual, check.cause, "its peers reach {:.4g}", usual),
             (floor, check.cause, "the floor for its kind is {:.4g}", floor),
+            ((1 - check.allowance) * earlier, check.cause, "it used to reach {:.4g}", earlier),
         )
         for least, cause, words, figure in bars:
             if reading.value < least:

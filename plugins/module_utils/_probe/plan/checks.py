@@ -123,6 +123,7 @@ _OF_CARDS = (
         "pcie-degraded",
     ),
     Check("gpu_links", "Links", "NVLink or xGMI links", Source.CARD, Rule.AS_MUCH_AS_PEERS, "gpu-links-down"),
+    Check("corrected_errors", "Corrected errors", "corrected errors", Source.CARD, Rule.RECORDED),
     Check("temperature", "Temperature", "degrees Celsius", Source.CARD, Rule.RECORDED),
     Check("clock", "Clock", "MHz", Source.CARD, Rule.RECORDED),
     Check("power", "Power", "W", Source.CARD, Rule.RECORDED),

@@ -39,6 +39,8 @@ class Target:
     # By its labels: the switches above it, from the spine down, and its NVLink domain.
     switches: tuple[str, ...] = ()
     domain: str = ""
+    # It changes with the kernel, the driver or a reboot.
+    build: str = ""
 
     @property
     def kind(self) -> tuple[str, str]:

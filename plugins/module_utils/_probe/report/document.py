@@ -78,7 +78,7 @@ def build(
 
 def _unused_baseline(settings: Settings, ledgers: Iterable[Ledger]) -> tuple[list[Finding], bool]:
     """The healthy nodes that the baseline says nothing about, and whether that leaves the probe any worth."""
-    if not settings.policy.baseline:
+    if not settings.policy.baseline or settings.policy.baseline.own_only:
         return [], True
     held, missed, measured = False, [], False
     for ledger in ledgers:
