@@ -1,6 +1,7 @@
 ---
-# Job templates and a workflow, as data for infra.aap_configuration. docs/awx.md says how to load it.
+# Job templates and a workflow, which load.yml loads.
 # It expects the organization, project, inventory, credential and execution environment that are named here.
+# An optional question has no default, since AWX would put even a blank one above the inventory's value.
 controller_templates:
   - name: GPU cluster - converge
     description: Install and configure the GPU operators, without the probe.
@@ -24,8 +25,7 @@ controller_templates:
           variable: gpuready_allow_disruption
           type: multiplechoice
           choices: ["no", "yes"]
-          default: "no"
-          required: true
+          required: false
 
   - name: GPU cluster - probe
     description: Prove that training works, or name the node at fault.
@@ -39,28 +39,23 @@ controller_templates:
           question_name: Nodes, separated by commas. Blank is every GPU node.
           variable: ddp_probe_nodes
           type: text
-          default: ""
           required: false
         - question_name: Test every pair of nodes
           variable: ddp_probe_all_pairs
           type: multiplechoice
           choices: ["no", "yes"]
-          default: "no"
-          required: true
+          required: false
         - question_name: Floor for the bus bandwidth of all nodes, in GB/s
           variable: ddp_probe_min_busbw
           type: text
-          default: ""
           required: false
         - question_name: Burn the nodes in for this long, such as 8h
           variable: ddp_probe_duration
           type: text
-          default: ""
           required: false
         - question_name: Acceptance rules in JMESPath, one on each line
           variable: ddp_probe_rules
           type: textarea
-          default: ""
           required: false
 
   # It probes again, so a fault that has passed takes no node out of service.
@@ -77,10 +72,9 @@ controller_templates:
         - question_name: The most nodes to hold in quarantine
           variable: ddp_probe_quarantine_limit
           type: integer
-          default: 2
           min: 0
           max: 1000
-          required: true
+          required: false
 
   - name: GPU cluster - diagnose
     description: Name the rank, node and cause behind a dead or hung job.
@@ -108,8 +102,7 @@ controller_templates:
           variable: ddp_probe_quarantine
           type: multiplechoice
           choices: ["no", "yes"]
-          default: "no"
-          required: true
+          required: false
   - name: GPU cluster - patrol
     description: Probe the idle nodes whose turn it is, and raise the alerts.
     playbook: playbooks/patrol.yml

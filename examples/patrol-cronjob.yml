@@ -3,13 +3,6 @@
 apiVersion: v1
 kind: List
 items:
-  # The probe's pods are below every job, and preempt nothing.
-  - apiVersion: scheduling.k8s.io/v1
-    kind: PriorityClass
-    metadata: {name: gpuready-probe}
-    value: -2000000000
-    preemptionPolicy: Never
-
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
     metadata: {name: gpuready-patrol}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import os
-import re
 import socket
 import statistics
 import sys
@@ -15,36 +13,16 @@ import figures
 import rank as worker
 import torch
 import torch.distributed as dist
+from by_hand import adopt_slurm, argument_parser
 from children import unbuffer_c_output
 from collectives import slowest
 from contracts import Exercise
-from method import COLLECTIVES, METHODS, bandwidths, sweep_sizes
+from method import METHODS, bandwidths, sweep_sizes
 
 
 def say(text: str) -> None:
     sys.stdout.write(f"[ddp_probe rank {os.environ['RANK']}] {text}\n")
     sys.stdout.flush()
-
-
-def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backend", type=str.lower, choices=["", *METHODS], help="default: nccl with GPUs, else gloo")
-    parser.add_argument("--timeout-sec", type=int, default=300, help="how long to wait for the other ranks")
-    parser.add_argument("--sleep-sec", type=int, default=0, help="stay this long at the end, to look at the GPUs")
-    parser.add_argument("--collective", action="append", default=[], choices=COLLECTIVES, help="sweep this one too")
-    parser.add_argument("--max-bytes", type=int, help="the largest size to sweep")
-    return parser.parse_args()
-
-
-def adopt_slurm() -> None:
-    """srun tells each task who it is, but not where to meet."""
-    env = os.environ
-    if "RANK" in env or "SLURM_STEP_NODELIST" not in env:
-        return
-    env.update(RANK=env["SLURM_PROCID"], LOCAL_RANK=env["SLURM_LOCALID"], WORLD_SIZE=env["SLURM_STEP_NUM_TASKS"])
-    # The first name of a list such as gpu-[3-4,7],login. A container has no scontrol to ask.
-    env.setdefault("MASTER_ADDR", re.sub(r"\[(\d+)[^\]]*\]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0])
-    env.setdefault("MASTER_PORT", str(20000 + (int(env["SLURM_JOB_ID"]) * 16 + int(env["SLURM_STEP_ID"])) % 10000))
 
 
 def choose_device(backend: str) -> torch.device:
@@ -55,7 +33,7 @@ def choose_device(backend: str) -> torch.device:
 
 
 def main() -> int:
-    options = arguments()
+    options = argument_parser(__doc__).parse_args()
     adopt_slurm()
     if "RANK" not in os.environ:
         sys.exit("ddp_probe: start this with torchrun or srun, as in `torchrun --nproc-per-node=gpu ddp_probe.py`.")

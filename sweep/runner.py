@@ -114,16 +114,21 @@ class Runner:
         """Probe the allocation if asked to, and find out what it really has."""
         folder = Path(self._plan["folder"], "jobs", f"{self._job}-{int(time.time())}")
         if self._plan["probe"]:
-            argv = ["python3", str(_HERE.parent / "probe/ddp_probe.py"), "--backend", self._plan["probe_backend"]]
-            if self._step(folder / "probe", {"argv": argv}, 900)[0] != 0:
-                sys.exit(
-                    f"The probe failed on {','.join(self._nodes)}, so no case ran. Its logs are in {folder}/probe."
-                )
+            flags = ["--backend", self._plan["probe_backend"], "--report-dir", str(folder / "probe")]
+            if self._step(folder / "probe", {"argv": ["python3", str(_HERE / "ddp_probe.pyz"), *flags]}, 3600)[0] != 0:
+                sys.exit(f"The probe failed, so no case ran. {self._culprits(folder / 'probe')} See {folder}/probe.")
         self._step(folder / "facts", {"argv": ["python3", str(_HERE / "describe.py")]}, 900)
         facts = [last_json(tail(path)) or {} for path in sorted((folder / "facts").glob("rank-*.out"))]
         versions = {key: value for item in reversed(facts) for key, value in item.get("versions", {}).items()}
         versions["slurm"] = subprocess.check_output(["srun", "--version"], text=True).split()[-1]
         return {"gpu_models": sorted({model for item in facts for model in item.get("gpus", [])}), "versions": versions}
+
+    def _culprits(self, folder: Path) -> str:
+        path = folder / "ddp_probe.json"
+        report = json.loads(path.read_bytes()) if path.exists() else {"findings": [], "problems": []}
+        found = [*report["findings"], *report["problems"]][:3]
+        words = "; ".join(f"{','.join(item['nodes'][:4]) or 'all nodes'}: {item['cause']}" for item in found)
+        return f"{words or 'It ran on ' + ','.join(self._nodes[:8])}."
 
     def _settle(self, case: PlannedCase, found: Record) -> None:
         home = self._cases / case["id"]

@@ -1,5 +1,5 @@
 ---
-# With RDMA on OpenShift, the probe-only account needs this too: restricted-v2, with IPC_LOCK.
+# With RDMA on OpenShift, the probe-only account needs this too: restricted-v2, with IPC_LOCK and root.
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata: {name: gpuready-probe}
@@ -13,7 +13,7 @@ allowPrivilegedContainer: false
 readOnlyRootFilesystem: false
 allowedCapabilities: [IPC_LOCK]
 requiredDropCapabilities: [ALL]
-runAsUser: {type: MustRunAsRange}
+runAsUser: {type: RunAsAny}
 seLinuxContext: {type: MustRunAs}
 fsGroup: {type: MustRunAs}
 supplementalGroups: {type: RunAsAny}

@@ -11,6 +11,13 @@ items:
         # The pods meet `baseline`, but for IPC_LOCK, which RDMA needs. Without RDMA, write baseline here.
         pod-security.kubernetes.io/enforce: privileged
 
+  # In a patrol, in a queue or with claims, the probe's pods are below every job, and preempt nothing.
+  - apiVersion: scheduling.k8s.io/v1
+    kind: PriorityClass
+    metadata: {name: gpuready-probe}
+    value: -2000000000
+    preemptionPolicy: Never
+
   - apiVersion: v1
     kind: ServiceAccount
     metadata: {name: probe, namespace: gpuready-probe}
@@ -32,7 +39,10 @@ items:
       - apiGroups: [k8s.cni.cncf.io]
         resources: [network-attachment-definitions]
         verbs: [list]
-      # With ddp_probe_queue. The class is in examples/patrol-cronjob.yml.
+      - apiGroups: [resource.k8s.io, node.k8s.io]
+        resources: [resourceslices, runtimeclasses]
+        verbs: [list]
+      # With ddp_probe_queue.
       - apiGroups: [kueue.x-k8s.io]
         resources: [localqueues, clusterqueues, resourceflavors]
         verbs: [get, list]
@@ -68,7 +78,10 @@ items:
       - apiGroups: [""]
         resources: [events]
         verbs: [list]
-
+      # For GPUs that are offered by claim, and NVLink between nodes.
+      - apiGroups: [resource.k8s.io, resource.nvidia.com]
+        resources: [resourceclaimtemplates, computedomains]
+        verbs: [create]
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: RoleBinding
     metadata: {name: probe, namespace: gpuready-probe}

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import base64
 import time
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from ..module_utils._base.task import Params, Result
 from ..module_utils._base.text import listing
 from ..module_utils._sweep.settings import parse
 from ..modules import slurm_sweep
+from ..plugin_utils import _archive
 from ..plugin_utils import _sweep_results as results
 from ..plugin_utils._arguments import node_code, validate
 from ..plugin_utils._files import retire
@@ -25,7 +27,9 @@ class ActionModule(Runner):
         queries, folder = results.queries(settings), Path(settings.report_dir).expanduser().absolute()
         if not self._task.check_mode:
             retire(folder, "slurm_sweep", ("json", "csv", "html"))
-        code = node_code("sweep", "probe") if settings.probe else node_code("sweep")
+        code = node_code("sweep")
+        if settings.probe:
+            code["<sweep>/ddp_probe.pyz"] = base64.b64encode(_archive.build({})).decode()
         result = self._follow({**args, "files": code}, settings.queue_timeout)
         if "sweep" not in result:
             return result

@@ -151,7 +151,7 @@ from ..module_utils._base.shipped import run_module
 from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import OPERANDS_SPEC, RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,

@@ -70,7 +70,8 @@ from ..module_utils._inventory import distribution
 from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._inventory.report import describe_node
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._kube.watch import Watcher
 from ..module_utils._site.installed import installed_addons
 

@@ -68,6 +68,11 @@ options:
   namespace:
     description: An existing namespace for the pods. The default is the connection's own.
     type: str
+  like:
+    description:
+      - A Pod, Job, JobSet, Kubeflow or Volcano job, as C(namespace/name). The probe then runs in that namespace, with
+        the job's image, environment, devices, claims, networks, mounts, sidecars and runtime class.
+    type: str
   queue:
     description:
       - A Kueue LocalQueue in that namespace. The pods then go through it and the scheduler, at the lowest priority.
@@ -232,7 +237,7 @@ msg:
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.site import IMAGES_SPEC
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._probe.settings import parse
 from ..module_utils._slurm.placement import SLURM_SPEC
 
@@ -252,6 +257,7 @@ ARGUMENT_SPEC = {
     "image": {"type": "str"},
     "python": {"type": "str", "default": "python3"},
     "namespace": {"type": "str"},
+    "like": {"type": "str"},
     "queue": {"type": "str"},
     "env": {"type": "dict", "default": {}},
     "pod": {"type": "dict", "default": {}},

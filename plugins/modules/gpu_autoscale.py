@@ -103,7 +103,7 @@ from ..module_utils._base.shipped import run_module
 from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._install.provider import RELEASE_SPEC
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._metrics.adapter import METRICS
 from ..module_utils._metrics.autoscaling import COMPONENT
 from ..module_utils._metrics.workloads import WORKLOAD_SPEC

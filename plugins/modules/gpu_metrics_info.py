@@ -61,7 +61,8 @@ broken:
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._metrics.chain import Question, prove
 from ..module_utils._metrics.workloads import WORKLOAD_SPEC, Workload
 

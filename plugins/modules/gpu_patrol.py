@@ -89,7 +89,7 @@ msg:
 
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._patrol.settings import parse
 from ..module_utils._probe.settings import parse as parse_probe
 

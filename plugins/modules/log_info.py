@@ -109,7 +109,7 @@ summary:
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._diagnose.request import answer
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,

@@ -68,7 +68,8 @@ from ..module_utils._install.cluster import open_cluster
 from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._inventory.cards import parse_vendors
 from ..module_utils._inventory.scans import pack
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._site import plan
 
 ARGUMENT_SPEC = {

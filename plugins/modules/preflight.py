@@ -66,7 +66,8 @@ import socket
 
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access, Connection
+from ..module_utils._kube.connection import Access, Connection
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._slurm import commands
 
 ARGUMENT_SPEC = {

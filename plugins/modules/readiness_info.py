@@ -58,8 +58,9 @@ from ..module_utils._install.site import TIMEOUT_SPEC
 from ..module_utils._inventory.cards import parse_vendors
 from ..module_utils._inventory.nodes import read_nodes
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
 from ..module_utils._kube.obstacles import settle
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._kube.watch import Watcher
 from ..module_utils._site.readiness import check_for, list_not_ready
 

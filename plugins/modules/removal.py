@@ -42,7 +42,8 @@ from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.cluster import open_cluster
 from ..module_utils._install.guard import GUARD_SPEC, guarded
 from ..module_utils._install.site import SITE_SPEC, Site
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._site.removal import uninstall
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, **SITE_SPEC, **GUARD_SPEC}

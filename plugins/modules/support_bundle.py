@@ -38,7 +38,8 @@ path:
 from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._kube.client import connect
-from ..module_utils._kube.connection import CONNECTION_SPEC, Access
+from ..module_utils._kube.connection import Access
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._site.support import collect
 
 ARGUMENT_SPEC = {**CONNECTION_SPEC, "path": {"type": "path", "required": True}}

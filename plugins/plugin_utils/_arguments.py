@@ -18,7 +18,7 @@ from ..module_utils._base.masking import secrets_in
 from ..module_utils._base.options import is_none
 from ..module_utils._base.task import Error, Params
 from ..module_utils._install.site import SITE_SPEC
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._probe.report import baseline
 from ._files import retired
 

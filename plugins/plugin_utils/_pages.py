@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -18,7 +18,8 @@ _WIDE = 10
 
 
 def render(template: str, **values: Any) -> str:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent / "pages")
+    # This also reads from inside ddp_probe.pyz.
+    loader = jinja2.FunctionLoader(lambda name: (pkgutil.get_data(__name__, f"pages/{name}") or b"").decode())
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

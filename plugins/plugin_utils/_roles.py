@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..module_utils._base.task import Params
-from ..module_utils._kube.connection import CONNECTION_SPEC
+from ..module_utils._kube.options import CONNECTION_SPEC
 from ..modules import (
     amd_gpu,
     ddp_probe,

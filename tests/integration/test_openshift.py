@@ -2,6 +2,7 @@
 
 from integration.platforms import bring_up, uninstall_spares_theirs
 
+from lab import crds
 from lab.shell import until
 
 LAB = "--nodes 2 --gpus mixed --openshift"
@@ -29,6 +30,19 @@ def test_site_passes_with_the_same_roles_and_approves_only_what_it_asked_for(lab
     }
     assert "image" not in lab.get("nodefeaturediscovery", "nfd-instance", "-n", "openshift-nfd")["spec"]["operand"]
     assert lab.get("clusterpolicy", "gpu-cluster-policy")["spec"]["operator"]["use_ocp_driver_toolkit"]
+
+
+def test_the_namespace_is_kept_from_the_platforms_prometheus_once_users_have_their_own(lab):
+    def label():
+        return lab.get("namespace", "nvidia-gpu-operator")["metadata"]["labels"]["openshift.io/cluster-monitoring"]
+
+    assert label() == "true"
+    crds.PROMETHEUS.install(lab.api)
+    lab.kubectl("create", "namespace", "openshift-user-workload-monitoring")
+    lab.apply(crds.PROMETHEUS.new("user-workload", {"namespace": "openshift-user-workload-monitoring"}, spec={}))
+    lab.converge("--tags", "nvidia_gpu").passed()
+    assert label() == "false"
+    lab.kubectl("delete", "crd", "prometheuses.monitoring.coreos.com")
 
 
 def test_an_upgrade_goes_as_far_as_asked_and_never_back(lab):

@@ -91,11 +91,22 @@ def test_the_templates_name_real_playbooks_and_variables():
             *(question["variable"] for question in template["survey_spec"]["spec"]),
         ]
         assert all(name in _roles.variables() or f"{{{{ {name} " in text for name in variables)
+        # AWX makes each default an extra variable, which would hide the inventory's value.
+        assert all(question["required"] for question in template["survey_spec"]["spec"] if "default" in question)
     (workflow,) = yaml.safe_load((ROOT / "awx/controller.yml").read_text())["controller_workflows"]
     nodes = workflow["simplified_workflow_nodes"]
     assert {node["unified_job_template"] for node in nodes} <= {item["name"] for item in templates().values()}
     assert {name for node in nodes for name in node.get("extra_data", ())} <= set(_roles.variables())
-    # The dispatch role cannot create a workflow's nodes without it.
+    loader = (ROOT / "awx/load.yml").read_text()
+    assert all(f"item.{key} " in loader for template in templates().values() for key in template)
+    assert all(f"item.1.{key} " in loader for node in nodes for key in node)
+    order = [node["identifier"] for node in nodes]
+    assert all(
+        order.index(after) > order.index(node["identifier"])
+        for node in nodes
+        for key in ("always_nodes", "failure_nodes")
+        for after in node.get(key, ())
+    )
     assert {item["organization"] for item in templates().values()} == {workflow["organization"]}
 
 
@@ -108,7 +119,6 @@ def test_the_templates_name_real_playbooks_and_variables():
 )
 def test_a_template_runs_in_awxs_engine_with_only_its_credential(lab, clone, tmp_path, name, answers, status):
     template, token = templates()[name], lab.api.headers["Authorization"].split()[1]
-    defaults = {question["variable"]: question["default"] for question in template["survey_spec"]["spec"]}
     credential = {
         "K8S_AUTH_HOST": API,
         "K8S_AUTH_API_KEY": token,
@@ -121,7 +131,7 @@ def test_a_template_runs_in_awxs_engine_with_only_its_credential(lab, clone, tmp
         playbook=template["playbook"],
         inventory=str(STATE / "inventory.yml"),
         skip_tags=template.get("skip_tags"),
-        extravars={**defaults, **answers},
+        extravars=answers,
         envvars={"PATH": lab.env["PATH"], "KUBECONFIG": "", **credential},
         verbosity=3,
         quiet=True,

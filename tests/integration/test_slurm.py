@@ -272,6 +272,7 @@ def test_layouts_give_scaling_efficiency_after_a_probe_and_each_rank_a_profile(s
     assert len({path.read_text() for path in Path(sweep.cases[2]["logs"]).glob("profile-*")}) == 4
     sweep.play(matrix={"what": ["y"]}, nodes=2, probe=True, probe_backend="gloo").passed()
     assert "] OK" in next(sweep.folder.glob("sweep/jobs/*/probe/rank-1.out")).read_text()
+    assert json.loads(next(sweep.folder.glob("sweep/jobs/*/probe/ddp_probe.json")).read_text())["verdict"] == "pass"
 
 
 def test_the_example_is_checked_then_run_and_skips_sizes_past_an_out_of_memory(sweep):

@@ -123,7 +123,8 @@ srun --wait=4 sh -c 'RANK=$SLURM_PROCID exec {sys.executable} {torchrun if how =
         lab.play("playbooks/triage.yml", **options).failed("not proven", "gpu-1 is untested (busy", "Silent since")
         fault("cut", "gpu-2")
     until("the job to end", lambda: not run("squeue", "--noheader"))
-    check(lab, lab.play("playbooks/triage.yml", **options), cause, answer)
+    # The output of the node that is cut off does not reach srun.
+    check(lab, lab.play("playbooks/triage.yml", **options), cause or "rank-silent", answer)
 
 
 def test_a_job_that_slurm_has_forgotten_is_found_by_its_output(lab):

@@ -109,7 +109,7 @@ def test_imports_point_one_way():
 
 def test_no_import_is_circular():
     """Imports inside functions and under TYPE_CHECKING count too."""
-    paths = [path for folder in ("plugins", "probe", "sweep") for path in (ROOT / folder).rglob("*.py")]
+    paths = [path for folder in ("plugins", "probe", "standalone", "sweep") for path in (ROOT / folder).rglob("*.py")]
     names = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
     graph = {}
     for name, path in names.items():

@@ -10,6 +10,26 @@ def build(config, version="v1.3.0"):
     return exporter_config.build(version, {"config.json": config}, from_defaults=False)
 
 
+def warning_for(config, version):
+    warnings = []
+    assert exporter_config.build(version, {"config.json": config}, False, warnings.append) == config
+    return " ".join(warnings)
+
+
+@pytest.mark.parametrize(
+    ("config", "version", "message"),
+    [
+        ({"GPUConfig": {"Labels": ["POD_UUID"]}}, "v1.3.0", "POD_UUID, which this release lacks"),
+        ({"GPUConfig": {"Fields": ["GPU_TOTAL_MEMORY"]}}, "v1.5.1", "GPU_TOTAL_MEMORY, which this release lacks"),
+        ({"CommonConfig": {"Logging": {"Level": "INFO"}}}, "v1.3.0", "needs exporter v1.4.2"),
+        ({"CommonConfig": {"Debug": {"EnableAPI": False}}}, "v1.5.1", "CommonConfig.Debug is not a key"),
+        ({"GPUConfig": {"Fields": ["GPU_NEW"], "Later": 1}}, "v1.6.0", "GPU_NEW, which our lists up to v1.5.1 lack"),
+    ],
+)
+def test_what_another_release_or_upstreams_examples_have_is_a_warning(config, version, message):
+    assert message in warning_for(config, version)
+
+
 def test_names_match_upstreams_enums(shared):
     for version, names in json.loads((shared / "facts/amd-exporter-enums.json").read_text())["versions"].items():
         assert sorted(exporter_names.fields(version)) == sorted(names["fields"])
@@ -21,8 +41,7 @@ def test_the_how_tos_file_suits_mi50_and_not_a_later_exporter(shared):
     config = exporter_config.parse(text, "config.json")
     assert build(config) == config
     assert exporter_config.profiles(config)
-    with pytest.raises(Error, match="Did you mean PCIE_NACK_RECEIVED_COUNT"):
-        build(config, "v1.5.1")
+    assert "Did you mean PCIE_NACK_RECEIVED_COUNT" in warning_for(config, "v1.5.1")
 
 
 def test_letter_case_blank_names_and_repeats_make_no_difference():
@@ -40,10 +59,9 @@ def test_letter_case_blank_names_and_repeats_make_no_difference():
         ({"ServerPort": 70000}, "at most 65535"),
         ({"ServerPort": 1, "serverport": 2}, "given twice"),
         ({"CommonConfig": {"MetricsFieldPrefix": "amd-"}}, "MetricsFieldPrefix must be letters"),
-        ({"CommonConfig": {"HealthService": {}}}, "needs exporter v1.3.1"),
         ({"GPUConfig": {"Fields": "GPU_HEALTH"}}, "Fields must be a list"),
         ({"GPUConfig": {"Fields": [3]}}, "Fields[0] must be text"),
-        ({"GPUConfig": {"Labels": ["POD_UUID"]}}, "A later exporter has it"),
+        ({"GPUConfig": {"Labels": ["POD_UID"]}}, "unknown name POD_UID"),
         ({"GPUConfig": {"Selector": "3-1"}}, "runs backwards"),
         ({"GPUConfig": {"HealthThresholds": {"GPU_ECC_UNCORRECT_GFX": -1}}}, "GPU_ECC_UNCORRECT_GFX must be"),
         ({"GPUConfig": {"HealthThresholds": {"GPU_ECC_UNCORECT_UMC": 0}}}, "Did you mean GPU_ECC_UNCORRECT_UMC?"),

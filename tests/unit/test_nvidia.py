@@ -1,25 +1,23 @@
 """NVIDIA's platforms, counters and RDMA, and the traps in the public reports that need no cluster."""
 
-import json
+from functools import partial
 
 import pytest
 import yaml
-from unit.builders import node, params, probe_settings
+from unit.builders import node, params
 
 from lab.layout import ROOT
 from plugins.module_utils._base.data import contains
-from plugins.module_utils._base.task import Error
+from plugins.module_utils._base.task import Error, Task
 from plugins.module_utils._inventory import distribution
-from plugins.module_utils._inventory.rdma import Network, rdma_resources
-from plugins.module_utils._nvidia import counters, objects, readiness
+from plugins.module_utils._nvidia import counters, dcgm_names, objects, readiness, stack, versions
 from plugins.module_utils._nvidia.platforms import Found, quirks
 from plugins.module_utils._probe.launch import rdma
-from plugins.module_utils._probe.launch.images import IMAGES, image_for
-from plugins.module_utils._probe.launch.pod import Pods, gpu_request
-from plugins.modules import nfd, nvidia_gpu, rdma_network
+from plugins.module_utils._ready.gpus import missing_gpus
+from plugins.modules import amd_gpu, nfd, nvidia_gpu, rdma_network
+from plugins.plugin_utils._arguments import Variables, complete
 
 H100 = "10de:2330:0302"
-OWNER = {"metadata": {"name": "ddp-probe-1", "namespace": "train", "uid": "u", "labels": {}}}
 
 
 def planned(kubelet, os_image="Ubuntu", labels=None, host_driver=False, **given):
@@ -50,6 +48,11 @@ K3S = {"toolkit": {"env": [{"name": "CONTAINERD_SOCKET", "value": "/run/k3s/cont
             {"kubelet": "v1.33.1", "labels": {"kubernetes.azure.com/cluster": "c"}, "host_driver": True},
             {"toolkit": OFF, "operator": {"runtimeClass": "nvidia-container-runtime"}},
         ),
+        (
+            {"kubelet": "v1.33.1-gke.1", "host_driver": True},
+            {"driver": OFF, "toolkit": {"installDir": "/home/kubernetes/bin/nvidia"}},
+        ),
+        ({"kubelet": "v1.33.1+k0s"}, {"hostPaths": {"kubeletRootDir": "/var/lib/k0s/kubelet"}}),
         ({"kubelet": "v1.33.1+rke2r1"}, K3S),
         ({"kubelet": "v1.33.1+k3s1"}, K3S),
         (
@@ -127,71 +130,6 @@ def test_upstreams_counters_are_accepted(shared):
     assert len(counters.normalise(text, "f").splitlines()) == 26
 
 
-def agent_pod(machine, networks=(), **given):
-    settings = probe_settings(**given)
-    return Pods(OWNER, settings).agent(0, machine, "image", rdma.request(machine, networks, "train", settings))
-
-
-@pytest.mark.parametrize("name", ["gpu-1", "gpu-2"])
-def test_the_pod_for_8_gpus_and_8_host_devices(name):
-    taint = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
-    machine = node(name, [H100] * 8, resources={"nvidia.com/gpu": 8, "nvidia.com/hostdev": 8}, taints=[taint])
-    networks = [Network(namespace, "hostdevice-net", "nvidia.com/hostdev", False) for namespace in ("other", "train")]
-    pod = agent_pod(machine, networks)
-    spec, (container,) = pod["spec"], pod["spec"]["containers"]
-    assert (spec["nodeName"], pod["metadata"]["namespace"]) == (name, OWNER["metadata"]["namespace"])
-    assert pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"].split(",") == ["train/hostdevice-net"] * 8
-    assert container["resources"]["limits"] == {"nvidia.com/gpu": "8", "nvidia.com/hostdev": "8"}
-    assert set(container["resources"]["requests"]) == {"cpu", "memory"}
-    assert container["command"][:2] == ["python3", container["volumeMounts"][0]["mountPath"] + "/agent.py"]
-    assert {"name": "shm", "mountPath": "/dev/shm"} in container["volumeMounts"]
-    assert {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "16Gi"}} in spec["volumes"]
-    assert (spec["restartPolicy"], spec["activeDeadlineSeconds"] > 0) == ("Never", True)
-    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["IPC_LOCK"]}
-    assert spec["tolerations"] == [{"key": "nvidia.com/gpu", "operator": "Exists"}]
-    env = {item["name"]: item["value"] for item in container["env"]}
-    assert (env["NCCL_NET"], env["NCCL_SOCKET_IFNAME"], "MASTER_ADDR" in env) == ("IB", "eth0", False)
-    assert 'NCCL_DEBUG_SUBSYS="INIT,NET,' in (ROOT / "probe/rank.py").read_text()
-    assert not any(word in json.dumps(pod) for word in ("apt", "sleep", "hostPath", "privileged"))
-
-
-def test_the_pod_for_efa():
-    machine = node(
-        devices=[H100] * 8, resources={"nvidia.com/gpu": 8, "vpc.amazonaws.com/efa": 32, "hugepages-2Mi": "10562Mi"}
-    )
-    (container,) = agent_pod(machine)["spec"]["containers"]
-    limits = container["resources"]["limits"]
-    assert (limits["vpc.amazonaws.com/efa"], limits["hugepages-2Mi"], "memory" in limits) == ("32", "5120Mi", True)
-    env = {item["name"]: item["value"] for item in container["env"]}
-    assert (env["FI_PROVIDER"], "NCCL_NET" in env) == ("efa", False)
-
-
-def test_a_shared_plugin_is_asked_for_one_unit_and_gloo_for_nothing():
-    machine = node(devices=[H100], resources={"nvidia.com/gpu": 1, "rdma/hca": "1k", "example.com/library": 3})
-    assert rdma_resources(machine) == {"rdma/hca": 1000}
-    assert agent_pod(machine)["spec"]["containers"][0]["resources"]["limits"] == {
-        "nvidia.com/gpu": "1",
-        "rdma/hca": "1",
-    }
-    assert "limits" not in agent_pod(machine, backend="gloo")["spec"]["containers"][0]["resources"]
-
-
-@pytest.mark.parametrize(
-    ("labels", "resources", "expected"),
-    [
-        ({"nvidia.com/gpu.replicas": "4"}, {"nvidia.com/gpu": 8}, ({"nvidia.com/gpu": 8}, 2)),
-        ({}, {"nvidia.com/mig-1g.10gb": 14}, ({"nvidia.com/mig-1g.10gb": 1}, 1)),
-    ],
-)
-def test_shared_and_cut_gpus_are_not_taken_for_missing_ones(labels, resources, expected):
-    assert gpu_request(node(devices=[H100] * 2, labels=labels, resources=resources)) == expected
-
-
-@pytest.mark.parametrize(("driver", "image"), [("595", "nvidia"), ("550", "nvidia-cuda12")])
-def test_the_image_suits_the_driver(driver, image):
-    assert image_for("nvidia", [node(labels={"nvidia.com/cuda.driver-version.major": driver})]) == IMAGES[image]
-
-
 def test_the_example_constraints_are_those_that_the_probe_would_make():
     assert yaml.safe_load((ROOT / "examples/rbac/probe-openshift.yml").read_text()) == rdma.scc("gpuready-probe")
 
@@ -211,3 +149,58 @@ def test_a_policy_that_is_still_ready_from_before_a_change_does_not_end_the_wait
         "status": {"state": "ready"},
     }
     assert readiness._not_acted_on(policy, [{"spec": {"template": {"spec": operand}}}]) == stale
+
+
+def test_microk8s_gets_the_source_of_containerds_configuration():
+    spec, __ = planned("v1.33.1", labels={"microk8s.io/cluster": "true"})
+    assert {"name": "RUNTIME_CONFIG_SOURCE", "value": "file=/var/snap/microk8s/current/args/containerd.toml"} in spec[
+        "toolkit"
+    ]["env"]
+
+
+def test_on_googles_own_system_the_advice_is_googles_driver():
+    machine = node(devices=[H100], modules=(), info={"osImage": "Container-Optimized OS from Google"})
+    assert "gpu-driver-version" in missing_gpus(machine).fix
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "openshift", "pin"), [("v1.30.4", True, "v26.3.2"), ("v1.31.1", True, None), ("v1.30.4", False, None)]
+)
+def test_an_older_openshift_gets_the_last_operator_in_its_catalog(kubelet, openshift, pin):
+    assert versions.first_operator([node(info={"kubeletVersion": kubelet})], openshift) == pin
+
+
+def test_cards_before_turing_get_the_last_driver_that_drives_them_at_the_first_install_only():
+    settings, nodes, warnings = nvidia_gpu.parse(params(nvidia_gpu)), [node(devices=["10de:1db5:0302"])], []
+    settle = partial(stack._for_old_cards, Task(warn=warnings.append), settings, quirks("kubernetes", Found("", False)))
+    assert (settle(nodes, "v26.7.0", True).driver_version, warnings) == ("580.173.02", [])
+    assert settle(nodes, "v26.3.3", True) == settle([node(devices=[H100])], "v26.7.0", True) == settings
+    assert (settle(nodes, "v26.7.0", False), "Set nvidia_gpu_driver_version: 580" in warnings[0]) == (settings, True)
+
+
+def test_counters_that_the_exporter_takes_are_taken_and_another_releases_are_left_out():
+    assert len([name for name in dcgm_names.fields("v26.7.0") if not name.startswith("DCGM_EXP_")]) == 1015
+    rows, warnings = (
+        ["DCGM_FI_DEV_GPU_UTIL, gauge", "DCGM_EXP_XID_ERRORS_TOTAL, counter", "DCGM_FI_DEV_GPU_UTIL, counter"],
+        [],
+    )
+    text = counters.normalise("\n".join(rows), "f", warn=warnings.append)
+    assert counters.for_release(text, "v26.7.0", False, warnings.append) == text
+    assert warnings == ["Line 3 of f gives DCGM_FI_DEV_GPU_UTIL a second type. The first is kept."]
+    assert counters.for_release(text, "v25.3.0", False, warnings.append) == "DCGM_FI_DEV_GPU_UTIL,gauge,\n"
+    assert counters.for_release("DCGM_NEW,gauge,\n", "v27.1.0", False, warnings.append) == "DCGM_NEW,gauge,\n"
+    assert ("so they are left out" in warnings[1], "passed on" in warnings[2]) == (True, True)
+
+
+def test_the_shared_files_are_accepted(shared):
+    def settings(module, option, name, **given):
+        path = str(shared / "cases/files" / name)
+        return module.parse(params(module, **complete(module, {option: path, **given}, Variables(None, {}), str)))
+
+    for name in ("dcgm-exp-totals.csv", "dcgm-field-twice.csv", "dcgm-utf16.csv"):
+        assert settings(nvidia_gpu, "counters_file", name).counters.startswith("DCGM_")
+    warnings = []
+    settings(amd_gpu, "exporter_config_file", "amd-operator-example-nac.json", version="v1.5.1").exporter_config(
+        "v1.5.1", warnings.append
+    )
+    assert "PCIE_NAC_RECEIVED_COUNT" in warnings[0]

@@ -265,7 +265,7 @@ def test_a_queue_that_would_preempt_for_the_lowest_priority_is_refused():
     queue = queues.find(
         Kueue(cohortName="site", preemption={"withinClusterQueue": "LowerPriority"}), "default", "night"
     )
-    required = queue.affinity(node(labels={"new": "yes"}))["nodeAffinity"][
+    required = queues.affinity(node(labels={"new": "yes"}), queue.flavor_labels)["nodeAffinity"][
         "requiredDuringSchedulingIgnoredDuringExecution"
     ]
     assert required["nodeSelectorTerms"][0]["matchExpressions"] == [

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .._base.data import dig, merged
 from .._base.task import Error, Json
 from .._base.text import did_you_mean, release_number
 from . import exporter_names
-from .exporter_names import NEWEST, OLDEST
+from .exporter_names import NEWEST, OLDEST, RELEASES
 
 
 class Key(NamedTuple):
@@ -70,6 +70,8 @@ _CONFIG = {
     "NICConfig": Key(_NIC, "v1.4.0"),
     "IFOEConfig": Key({**_METRICS, "ExtraPodLabels": Key({str: str})}, "v1.4.2"),
 }
+# Keys that upstream's own examples have, and no release.
+_ONLY_IN_EXAMPLES = ("CommonConfig.Debug",)
 _WANTED = {
     int: "a whole number from 0 to 4294967295, without quotes",
     str: "text",
@@ -95,14 +97,16 @@ def parse(text: str, source: str) -> Any:
         raise Error(f"{source} is not valid JSON: {error}.") from None
 
 
-def build(version: str, layers: dict[str, Any], from_defaults: bool) -> Json:
+def build(
+    version: str, layers: dict[str, Any], from_defaults: bool, warn: Callable[[str], None] = lambda message: None
+) -> Json:
     """The config for that exporter, from `layers` by their names. Later layers win."""
     # Up to v1.3.0 the pod's labels are left out unless they are listed. Profiler crashes have filled disks.
     defaults = {
         "CommonConfig": {"MetricsFieldPrefix": "amd_"},
         "GPUConfig": {"Labels": exporter_names.labels(OLDEST), "ProfilerMetrics": {"all": False}},
     }
-    checked = [_Checker(version).check(source, layer) for source, layer in layers.items()]
+    checked = [_Checker(version, warn).check(source, layer) for source, layer in layers.items()]
     config = merged(defaults if from_defaults else {}, *checked)
     if "HealthService" in config.get("CommonConfig", {}):
         # The exporter reads a missing Enable as false.
@@ -115,8 +119,10 @@ def profiles(config: Json) -> bool:
 
 
 class _Checker:
-    def __init__(self, version: str) -> None:
-        self.version = version
+    def __init__(self, version: str, warn: Callable[[str], None]) -> None:
+        self.version, self._warn = version, warn
+        self._newer_than_our_lists = release_number(version) > release_number(NEWEST)
+        self._doubts: list[str] = []
         self.problems: list[str] = []
 
     def check(self, source: str, data: Any) -> Json:
@@ -125,7 +131,9 @@ class _Checker:
         for key, known in (("Fields", exporter_names.fields), ("Labels", exporter_names.labels)):
             if key in gpu:
                 names = dict.fromkeys(name.strip().upper() for name in gpu[key] if name.strip())
-                gpu[key] = [name for name in names if self._known(f"GPUConfig.{key}", name, known)]
+                gpu[key] = list(names)
+                for name in names:
+                    self._check_name(f"GPUConfig.{key}", name, known)
         for key in _MOST_LABELS:
             self._own_labels(key, gpu.get(key, {}))
         if any(int(low) > int(high) for low, high in re.findall(r"(\d+)-(\d+)", gpu.get("Selector", ""))):
@@ -134,17 +142,26 @@ class _Checker:
             self._note("ServerPort must be at most 65535.")
         if self.problems:
             raise Error("\n  ".join([f"{source} does not suit exporter {self.version}:", *self.problems]))
+        if self._doubts:
+            self._warn(f"{source}, for exporter {self.version}: {' '.join(self._doubts[:_MOST_PROBLEMS])}")
         return config
 
     def _note(self, problem: str, word: str = "", known: Iterable[str] = ()) -> None:
         if len(self.problems) < _MOST_PROBLEMS:
             self.problems.append(problem + did_you_mean(word, known))
 
-    def _known(self, path: str, name: str, known: Any) -> bool:
-        if name not in known(self.version):
-            later = " A later exporter has it." if name in known(NEWEST) else ""
-            self._note(f"{path} has the unknown name {name}.{later}", name, known(self.version))
-        return name in known(self.version)
+    def _check_name(self, path: str, name: str, known: Callable[[str], list[str]]) -> None:
+        if name in known(self.version):
+            return
+        hint = (
+            did_you_mean(name, known(self.version)) if len(self._doubts) + len(self.problems) < _MOST_PROBLEMS else ""
+        )
+        if self._newer_than_our_lists:
+            self._doubts.append(f"{path} has {name}, which our lists up to {NEWEST} lack.{hint}")
+        elif name in exporter_names.ONLY_IN_EXAMPLES or any(name in known(release) for release in RELEASES):
+            self._doubts.append(f"{path} has {name}, which this release lacks and passes over.{hint}")
+        else:
+            self._note(f"{path} has the unknown name {name}.{hint}")
 
     def _own_labels(self, key: str, labels: Json) -> None:
         if len(labels) > _MOST_LABELS[key]:
@@ -181,12 +198,16 @@ class _Checker:
         for written, value in data.items():
             key = str(written) if str in shape else spellings.get(str(written).lower())
             where = f"{path}.{key or written}".lstrip(".")
-            if key is None:
+            if key is None and (self._newer_than_our_lists or where in _ONLY_IN_EXAMPLES):
+                self._doubts.append(f"{where} is not a key that we know.")
+                result[written] = value
+            elif key is None:
                 self._note(f"{where} is not a key of the exporter.", str(written), shape)
             elif key in result:
                 self._note(f"{where} is given twice.")
             elif key in shape and release_number(shape[key].since) > release_number(self.version):
-                self._note(f"{where} needs exporter {shape[key].since} or later.")
+                self._doubts.append(f"{where} needs exporter {shape[key].since} or later, and is passed over.")
+                result[key] = value
             elif value is not None:
                 result[key] = self._value(where, value, shape[str] if str in shape else shape[key].shape)
         return {key: value for key, value in result.items() if value is not None}

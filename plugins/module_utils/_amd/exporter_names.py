@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from .._base.text import release_number
+from .._base.text import names_in_release
 
 _FIELDS = {
     "v1.3.0": """
@@ -88,21 +88,17 @@ _LABELS = {
     "v1.4.2": "KFD_PROCESS_ID DEPLOYMENT_MODE",
     "v1.5.0": "POD_UUID",
 }
+# Names that upstream's own examples have, and no release.
+ONLY_IN_EXAMPLES = ("GPU_TOTAL_MEMORY",)
 RELEASES = tuple(_FIELDS)
 OLDEST, NEWEST = RELEASES[0], RELEASES[-1]
 
 
-def _names(history: dict[str, str], version: str) -> list[str]:
-    reached = (names for release, names in history.items() if release_number(release) <= release_number(version))
-    present = {entry.lstrip("-"): not entry.startswith("-") for entry in " ".join(reached).split()}
-    return [name for name in present if present[name]]
-
-
 @cache
 def fields(version: str) -> list[str]:
-    return _names(_FIELDS, version)
+    return names_in_release(_FIELDS, version)
 
 
 @cache
 def labels(version: str) -> list[str]:
-    return _names(_LABELS, version)
+    return names_in_release(_LABELS, version)

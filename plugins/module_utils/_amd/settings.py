@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,8 +52,8 @@ class Settings:
     # The options that were not given.
     unset: frozenset[str]
 
-    def exporter_config(self, version: str) -> Json:
-        return exporter_config.build(version, self.exporter_layers, from_defaults=not self.exporter_config_file)
+    def exporter_config(self, version: str, warn: Callable[[str], None] = lambda message: None) -> Json:
+        return exporter_config.build(version, self.exporter_layers, not self.exporter_config_file, warn)
 
     def exporter_version_of(self, pool: AmdPool) -> str | None:
         return pool.exporter_version or self.exporter_version

@@ -45,7 +45,7 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
         wanted += objects.pool_objects(settings, pool, operator.namespace, pins, installer.openshift)
         summary[pool.name] = {"nodes": len(held), "exporter": pins.exporter, "device_plugin": pins.device_plugin}
         if settings.exporter_enabled:
-            _check_exporter(task, settings.exporter_config(pins.exporter))
+            _check_exporter(task, settings.exporter_config(pins.exporter, task.warn))
     if members:
         losses.note(client, task, settings, nodes, list(ours.values()), wanted)
 

@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, text: str, private: bool = False) -> None:
+def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         if private:
             temporary.touch(mode=0o600)
-        temporary.write_text(text, encoding="utf-8", errors="replace")
+        temporary.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

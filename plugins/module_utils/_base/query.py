@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ansible.module_utils.basic import missing_required_lib
-
 from .task import Error
-from .text import did_you_mean
+from .text import did_you_mean, missing_library
 
 
 class Query:
@@ -16,7 +14,7 @@ class Query:
         try:
             import jmespath.functions
         except ImportError:
-            raise Error(missing_required_lib("jmespath", reason=f"for {variable}")) from None
+            raise Error(f"{variable} is set. {missing_library('jmespath')}") from None
         try:
             self._compiled = jmespath.compile(text)
         except (ValueError, RecursionError) as error:

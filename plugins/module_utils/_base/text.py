@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import platform
 import re
+import sys
 from collections.abc import Iterable
 
 from .task import Error
@@ -62,3 +64,16 @@ def require_variable_names(what: str, names: Iterable[str]) -> None:
 def require_name(what: str, name: str, longest: int = 63) -> None:
     if len(name) > longest or not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
         raise Error(f"{what} is {name!r}, but it must be at most {longest} lower-case letters, digits and dashes.")
+
+
+def names_in_release(history: dict[str, str], version: str) -> list[str]:
+    """`history` lists for each release the names that it added, and with a minus those that it removed."""
+    reached = (names for release, names in history.items() if release_number(release) <= release_number(version))
+    present = {entry.lstrip("-"): not entry.startswith("-") for entry in " ".join(reached).split()}
+    return [name for name in present if present[name]]
+
+
+def missing_library(name: str) -> str:
+    return (
+        f"{sys.executable} on {platform.node()} lacks a library ({name}). Run `pip install -r requirements.txt` there."
+    )

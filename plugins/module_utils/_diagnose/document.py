@@ -50,6 +50,7 @@ class JobEntry(TypedDict):
     scheduler: str | None
     state: str | None
     partition: str | None
+    like: str | None
     running: bool
     used_nccl: bool
     nodes: list[str]
@@ -102,6 +103,7 @@ def build(job: Job, verdict: Verdict | None, lines: Explanation, advice: Advice)
             "scheduler": job.scheduler or None,
             "state": job.state or None,
             "partition": job.partition or None,
+            "like": job.like or None,
             "running": job.running,
             "used_nccl": job.used_nccl,
             "nodes": job.nodes or sorted(hosts, key=natural),

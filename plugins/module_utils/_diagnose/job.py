@@ -178,6 +178,8 @@ class Job:
     scheduler: str = ""
     state: str = ""
     partition: str = ""
+    # One of its pods, as ddp_probe_like takes it.
+    like: str = ""
     nodes: list[str] = field(default_factory=list)
     running: bool = False
     succeeded: bool = False

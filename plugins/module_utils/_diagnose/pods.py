@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from .._base.data import dig
 from .._base.task import Error, Json
 from .._base.text import natural
-from .._inventory.occupancy import wants_gpus
+from .._inventory.occupancy import main_container
 from .._kube import pods
 from .._kube.client import ApiError, Client
 from .._kube.converge import labels_of
@@ -20,8 +20,6 @@ from .files import MOST_LOGS, Log, Unreadable
 from .job import Event, Exit, Job, Rank, Stream
 from .launchers import of_shell
 
-# The labels by which Jobs, JobSets, Kubeflow and Volcano mark a job's pods.
-_JOB_LABELS = ("job-name", "jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name", "volcano.sh/job-name")
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _ROLES = ("training.kubeflow.org/job-role", "jobset.sigs.k8s.io/replicatedjob-name")
 # The reasons of a pod's status, of its DisruptionTarget condition and of its events.
@@ -35,8 +33,11 @@ _REASONS = {
 
 
 def gather(client: Client, namespace: str, selector: str | None, name: str | None, job: Job) -> list[Log]:
-    selectors = [",".join(filter(None, (selector, f"{label}={name}"))) for label in _JOB_LABELS] if name else [selector]
-    found = next(filter(None, (list(client.items(POD, namespace, labels=labels)) for labels in selectors)), [])
+    found = (
+        pods.pods_of_job(client, namespace, name, selector)
+        if name
+        else list(client.items(POD, namespace, labels=selector or ""))
+    )
     if len(found) > MOST_LOGS:
         raise Error(f"{name or selector} has {len(found)} pods; the limit is {MOST_LOGS}.")
     # A pod that replaces a failed one comes after it.
@@ -79,13 +80,6 @@ def _note_events(events: Sequence[Json], found: Sequence[Json], owners: set[str 
                 break
 
 
-def _main_container(pod: Json) -> Json:
-    containers = pod["spec"]["containers"]
-    default = dig(pod, "metadata", "annotations", "kubectl.kubernetes.io/default-container")
-    named = [item for item in containers if item["name"] in (default, "pytorch", "node", "trainer")]
-    return next(iter([item for item in containers if wants_gpus({"containers": [item]})] or named or containers))
-
-
 def _addresses(pod: Json) -> list[str]:
     # Multus lists those of the other networks.
     status = dig(pod, "metadata", "annotations", "k8s.v1.cni.cncf.io/network-status", default="")
@@ -93,13 +87,14 @@ def _addresses(pod: Json) -> list[str]:
 
 
 def _note_pod(client: Client, pod: Json, job: Job) -> list[Log]:
-    name, node, main = pod["metadata"]["name"], pod["spec"].get("nodeName", ""), _main_container(pod)
+    name, node, main = pod["metadata"]["name"], pod["spec"].get("nodeName", ""), main_container(pod)
     stream = job.stream(name)
     if node:
         job.aliases.update(dict.fromkeys([name, pod["spec"].get("hostname", name), *_addresses(pod)], node))
     # An MPI job's launcher gathers what its workers write.
     if "launcher" not in map(labels_of(pod).get, _ROLES):
         stream.single, stream.host, stream.has_workers = True, node, True
+        job.like = pods.name_of(pod)
         settings = {item["name"]: item.get("value", "") for item in main.get("env", [])}
         indexes = (settings.get("PET_NODE_RANK"), settings.get("RANK"), dig(pod, "metadata", "annotations", _INDEX))
         stream.index = next((int(text) for text in map(str, indexes) if re.fullmatch(r"[0-9]{1,5}", text)), None)

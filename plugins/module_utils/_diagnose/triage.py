@@ -28,7 +28,18 @@ class Triage(TypedDict):
     quarantined: list[str]
 
 
-def conclude(diagnosis: Diagnosis, report: Report | None) -> Triage:
+def settles_it(report: Report) -> bool:
+    """Of a probe that ran like the job. Its image or its variables may be what is wrong, so only a whole pass does."""
+    whole = not any(node.get("some_gpus_only") for node in report["nodes"].values())
+    return whole and (report["verdict"] in ("pass", "partial") or report["all_busy"])
+
+
+def like_the_job(report: Report) -> str:
+    trouble = next(iter([*report["findings"], *report["problems"]]), None)
+    return f"Run like the job, the probe gave {trouble['cause']}: {trouble['evidence']}" if trouble else ""
+
+
+def conclude(diagnosis: Diagnosis, report: Report | None, remark: str) -> Triage:
     """There is no report where the job's nodes are unknown."""
     states = {name.lower(): node for name, node in report["nodes"].items()} if report else {}
     bad = [
@@ -47,7 +58,7 @@ def conclude(diagnosis: Diagnosis, report: Report | None) -> Triage:
     return {
         "schema_version": SCHEMA_VERSION,
         "answer": answer,
-        "why": why,
+        "why": why if bad else f"{why} {remark}".strip(),
         "nodes": bad,
         "quarantined": report.get("quarantined", []) if report else [],
     }

@@ -56,6 +56,8 @@ class Addon(NamedTuple):
     optional_values: tuple[str, ...] = ()
     package: Package | None = None
     privileged: bool = True
+    # On OpenShift, its operator gives its namespace to the platform's Prometheus, unless a label says no.
+    joins_platform_monitoring: bool = False
     # Values that name an image or its place, to upstream's. They may hold {version}.
     images: Mapping[str, str] = {}
     # Values that take pull secrets, to their form: "names", "references", or "first" for one name.

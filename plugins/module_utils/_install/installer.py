@@ -9,8 +9,9 @@ from functools import cached_property
 from .._base.data import dig, lacking, merged, without_paths
 from .._base.task import Error, Json, Supply, Task
 from .._base.text import listing
+from .._inventory.distribution import PLATFORM_MONITORING, USER_WORKLOAD
 from .._kube.converge import converge, is_ours, remove, surplus
-from .._kube.kinds import NAMESPACE, SCC, SECRET, title
+from .._kube.kinds import NAMESPACE, PROMETHEUS, SCC, SECRET, title
 from .addons import Addon
 from .cluster import Cluster
 from .helm import HelmProvider
@@ -143,5 +144,12 @@ class Installer:
     def _ensure_namespace(self, wanted: Wanted) -> None:
         live = self.client.get(NAMESPACE, wanted.namespace)
         labels = {"pod-security.kubernetes.io/enforce": "privileged"} if wanted.addon.privileged else {}
+        # A namespace belongs to one Prometheus, and only that of users' workloads takes our scrapes and rules.
+        if (
+            self.openshift
+            and wanted.addon.joins_platform_monitoring
+            and self.client.items_if_allowed(PROMETHEUS, USER_WORKLOAD)
+        ):
+            labels[PLATFORM_MONITORING] = "false"
         if not live or (labels and is_ours(live)):
             converge(self.client, self.task, NAMESPACES, [NAMESPACE.new(wanted.namespace, metadata={"labels": labels})])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
 from .._base.task import Error
@@ -103,11 +105,32 @@ AMD_CARDS = (
     Card("Radeon RX 9070", ("7550",)),
 )
 AMD_BY_ID = {pci_id: card for card in AMD_CARDS for pci_id in card.pci_ids}
+
+
+class Generation(IntEnum):
+    """Of NVIDIA's cards, as far as it decides which driver and CUDA they need."""
+
+    BEFORE_TURING = 1
+    BEFORE_BLACKWELL = 2
+    BLACKWELL = 3
+    BLACKWELL_ULTRA = 4
+
+
+# NVIDIA numbers its chips in the order of their making. These are the first IDs of TU102, GB100 and GB110.
+_FIRST_IDS = (0x1E00, 0x2900, 0x3100)
+
+
+def nvidia_generation(pci_id: str) -> Generation:
+    return Generation(1 + bisect(_FIRST_IDS, int(pci_id or "2000", 16)))
+
+
 # PCI classes.
 ACCELERATOR = "1200"
 DISPLAY = "03"
 ETHERNET, INFINIBAND = "0200", "0207"
 # Vendors of RDMA adapters.
 MELLANOX, AMAZON = "15b3", "1d0f"
+# AMD's Pollara and Broadcom's Thor 2, whose drivers are their vendors' own business.
+POLLARA, THOR = ("1dd8", "1002"), ("14e4", "1760")
 # Console chips of server boards. AMD's other display devices may be cards that we lack, so they are listed.
 AMD_CONSOLES = ("515e", "4752", "5159")

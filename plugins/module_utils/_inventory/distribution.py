@@ -17,6 +17,9 @@ _MARKS = {
     "aks": ("kubernetes.azure.com/cluster", None),
     "microk8s": ("microk8s.io/cluster", None),
 }
+# On OpenShift: the namespace of the Prometheus for users' workloads, and the label that keeps a namespace from it.
+USER_WORKLOAD = "openshift-user-workload-monitoring"
+PLATFORM_MONITORING = "openshift.io/cluster-monitoring"
 DISTRIBUTIONS = [*_MARKS, "kubernetes"]
 
 

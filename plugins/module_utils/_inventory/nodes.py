@@ -22,6 +22,7 @@ from .cards import (
     Vendor,
     pci_labels,
 )
+from .claims import Claimable, claimable_gpus
 from .scans import Device, Scan, read_scans
 
 GPU_PROVEN = "GpuProven"
@@ -51,6 +52,11 @@ class Node:
     # Our own condition, as its status and its reason.
     proven: tuple[str, str] | None
     scan: Scan | None = None
+    claimable: Claimable | None = None
+    # False for a node that the account may not read, and of which only the name is known.
+    known: bool = True
+    # The handlers of its container runtime, where it reports them.
+    runtimes: frozenset[str] = frozenset()
 
     def devices(self, vendor: Vendor) -> list[Device]:
         return [device for device in (self.scan.devices if self.scan else ()) if device.vendor == vendor.pci_id]
@@ -77,7 +83,10 @@ class Node:
         }
 
     def gpus(self, vendor: Vendor) -> int:
-        return sum(self.gpu_resources(vendor).values())
+        return sum(self.gpu_resources(vendor).values()) or self._by_claim(vendor)
+
+    def _by_claim(self, vendor: Vendor) -> int:
+        return self.claimable.devices if self.claimable and self.claimable.vendor == vendor.name else 0
 
     def advertised(self, vendor: Vendor) -> int:
         """The GPUs that the device plugin knows, including those that it marks unhealthy."""
@@ -90,7 +99,7 @@ class Node:
 
     def has(self, vendor: Vendor) -> bool:
         """By the hardware first, so that a node whose GPUs are not allocatable is still a GPU node."""
-        return bool(self.cards(vendor) or self.advertised(vendor)) or (
+        return bool(self.cards(vendor) or self.advertised(vendor) or self._by_claim(vendor)) or (
             not self.scan and self._labelled(vendor, *pci_labels(vendor))
         )
 
@@ -142,6 +151,7 @@ def parse_node(item: Json) -> Node:
         images=frozenset(name for image in status.get("images", []) for name in image.get("names") or ()),
         kubelet=dig(status, "nodeInfo", "kubeletVersion", default=""),
         os_image=dig(status, "nodeInfo", "osImage", default=""),
+        runtimes=frozenset(handler["name"] for handler in status.get("runtimeHandlers") or () if "name" in handler),
         kernel=dig(status, "nodeInfo", "kernelVersion", default=""),
         boot=dig(status, "nodeInfo", "bootID", default=""),
         proven=(proven["status"], proven.get("reason", "")) if proven else None,
@@ -152,5 +162,10 @@ def read_nodes(watcher: Watcher, known_scans: Iterable[Scan] | None = None) -> l
     scans = {scan.node: scan for scan in (read_scans(watcher) if known_scans is None else known_scans)}
     nodes = sorted(watcher.view(NODE, parse_node), key=lambda node: natural(node.name))
     for node in nodes:
-        node.scan = scans.get(node.name)
+        node.scan, node.claimable = scans.get(node.name), None
+    offered = [any(map(node.gpu_resources, node.vendors)) for node in nodes if node.vendors]
+    if not (offered and all(offered)):
+        claimable = claimable_gpus(watcher.client)
+        for node in nodes:
+            node.claimable = None if any(map(node.gpu_resources, node.vendors)) else claimable.get(node.name)
     return nodes

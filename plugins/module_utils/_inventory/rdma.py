@@ -12,9 +12,12 @@ from .._kube.converge import annotations_of
 from .nodes import Node
 
 EFA = "vpc.amazonaws.com/efa"
+GKE_NETWORKS = "networking.gke.io.networks/"
+# No machine has more adapters.
+_MOST_ADAPTERS = 32
 # Nothing marks a resource as RDMA, so this goes by the names that plugins and their guides use.
 _RDMA = re.compile(
-    rf"rdma/.*|{re.escape(EFA)}|amd\.com/v?nic|[^/]+/(.*[_.-])?(hostdev|rdma|roce|ib|mlnx|mlx|infiniband)([\d_.-].*)?"
+    rf"rdma/.*|{re.escape(EFA)}|amd\.com/v?nic|[^/]+/(.*[_.-])?(hostdev|rdma|roce|ib|mlnx|mlnxnics|mlx|infiniband)([\d_.-].*)?"
 )
 
 
@@ -27,16 +30,18 @@ class Network(NamedTuple):
 
 
 def is_rdma(resource: str) -> bool:
-    return bool(_RDMA.fullmatch(resource))
+    # GKE attaches its networks by an annotation, and adds their resources to the pod itself.
+    return bool(_RDMA.fullmatch(resource)) and not resource.startswith(GKE_NETWORKS)
 
 
 def rdma_resources(node: Node) -> dict[str, int]:
     return {name: count for name, count in node.allocatable.items() if count and is_rdma(name)}
 
 
-def is_shared(resource: str) -> bool:
-    """Its number is of pods, not of devices: one unit brings every adapter."""
-    return resource.startswith("rdma/")
+def is_shared(resource: str, node: Node) -> bool:
+    """Its number is of pods, not of devices: one unit brings every adapter. No name says so; only that number does."""
+    adapters = len(node.adapters) + len(node.scan.other_adapters if node.scan else ())
+    return resource != EFA and node.allocatable.get(resource, 0) > (adapters or _MOST_ADAPTERS)
 
 
 def parse_networks(items: Iterable[Json]) -> list[Network]:

@@ -10,7 +10,20 @@ from .._base.task import Json
 from .._kube.converge import labels_of
 from .._kube.kinds import NODE_FEATURE, OPENSHIFT_NODE_FEATURE
 from .._kube.watch import Watcher
-from .cards import ACCELERATOR, AMAZON, AMD, AMD_CONSOLES, DISPLAY, ETHERNET, INFINIBAND, MELLANOX, NVIDIA, VENDORS
+from .cards import (
+    ACCELERATOR,
+    AMAZON,
+    AMD,
+    AMD_CONSOLES,
+    DISPLAY,
+    ETHERNET,
+    INFINIBAND,
+    MELLANOX,
+    NVIDIA,
+    POLLARA,
+    THOR,
+    VENDORS,
+)
 
 _NODE_NAME = "nfd.node.kubernetes.io/node-name"
 
@@ -28,6 +41,8 @@ class Scan(NamedTuple):
     devices: tuple[Device, ...]
     adapters: tuple[Device, ...]
     modules: frozenset[str] | None
+    # RDMA adapters that rdma_network does not set up.
+    other_adapters: tuple[Device, ...] = ()
 
 
 def is_efa(device: Device) -> bool:
@@ -57,7 +72,8 @@ def parse_scan(item: Json) -> Scan:
         for device in devices
         if (device.vendor == MELLANOX and device.pci_class in (ETHERNET, INFINIBAND)) or is_efa(device)
     ]
-    return Scan(node, tuple(gpus), tuple(adapters), drivers if any(lists) else None)
+    others = [device for device in devices if device[:2] in (POLLARA, THOR)]
+    return Scan(node, tuple(gpus), tuple(adapters), drivers if any(lists) else None, tuple(others))
 
 
 def read_scans(watcher: Watcher) -> Iterable[Scan]:
@@ -72,6 +88,7 @@ class PackedScans(TypedDict):
     nodes: str
     devices: list[str]
     adapters: list[str]
+    other_adapters: list[str]
     modules: list[str] | None
 
 
@@ -84,6 +101,7 @@ def pack(scans: Iterable[Scan]) -> list[PackedScans]:
             "nodes": ",".join(names),
             "devices": [":".join(device) for device in scan.devices],
             "adapters": [":".join(device) for device in scan.adapters],
+            "other_adapters": [":".join(device) for device in scan.other_adapters],
             "modules": None if scan.modules is None else sorted(scan.modules),
         }
         for scan, names in alike.items()
@@ -96,5 +114,6 @@ def unpack(packed: Iterable[PackedScans]) -> list[Scan]:
         devices = tuple(Device(*text.split(":")) for text in item["devices"])
         adapters = tuple(Device(*text.split(":")) for text in item["adapters"])
         modules = None if item["modules"] is None else frozenset(item["modules"])
-        scans += [Scan(name, devices, adapters, modules) for name in item["nodes"].split(",")]
+        others = tuple(Device(*text.split(":")) for text in item["other_adapters"])
+        scans += [Scan(name, devices, adapters, modules, others) for name in item["nodes"].split(",")]
     return scans

@@ -9,13 +9,11 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
-
-from ansible.module_utils.basic import env_fallback, missing_required_lib
 
 from .._base.options import typed
 from .._base.task import Error, Json, Params
+from .._base.text import missing_library
 
 try:
     import urllib3
@@ -29,27 +27,6 @@ else:
     HAS_KUBERNETES = True
 
 
-def _option(name: str, kind: str, alias: str = "", **more: Any) -> tuple[str, Json]:
-    variables = [f"K8S_AUTH_{word.upper()}" for word in (alias, name) if word]
-    return name, {"type": kind, "aliases": [alias] if alias else [], "fallback": (env_fallback, variables), **more}
-
-
-CONNECTION_SPEC = dict(
-    [
-        _option("kubeconfig", "path"),
-        _option("context", "str"),
-        _option("host", "str"),
-        _option("api_key", "str", no_log=True),
-        _option("validate_certs", "bool", "verify_ssl"),
-        _option("ca_cert", "path", "ssl_ca_cert"),
-        _option("client_cert", "path", "cert_file"),
-        _option("client_key", "path", "key_file"),
-        _option("proxy", "str"),
-        _option("no_proxy", "str"),
-        _option("impersonate_user", "str"),
-        _option("impersonate_groups", "list", elements="str"),
-    ]
-)
 _OVERRIDES = {
     "host": "host",
     "validate_certs": "verify_ssl",
@@ -88,7 +65,7 @@ class Access:
 class Connection:
     def __init__(self, access: Access) -> None:
         if not HAS_KUBERNETES:
-            raise Error(missing_required_lib("kubernetes") + " Install it with `pip install -r requirements.txt`.")
+            raise Error(missing_library("kubernetes"))
         self._access = access
         # The loader writes embedded keys to files. Left to itself, it removes them in `atexit`, which no worker
         # reaches.

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from .._base.data import dig
 from .._base.task import Json
+from .client import Client
+from .kinds import POD
 
 ACTIVE = "status.phase!=Succeeded,status.phase!=Failed"
+# The labels by which Jobs, JobSets, Kubeflow and Volcano mark a job's pods.
+_JOB_LABELS = ("job-name", "jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name", "volcano.sh/job-name")
 
 
 class Trouble(NamedTuple):
@@ -62,3 +66,8 @@ def trouble(pod: Json) -> Trouble | None:
 def stuck_init_container(pod: Json) -> str | None:
     running = (item for item in pod["status"].get("initContainerStatuses", []) if "running" in item["state"])
     return next((item["name"] for item in running), None)
+
+
+def pods_of_job(client: Client, namespace: str, job: str, selector: str | None = None) -> list[Json]:
+    selectors = (",".join(filter(None, (selector, f"{label}={job}"))) for label in _JOB_LABELS)
+    return next(filter(None, (list(client.items(POD, namespace, labels=labels)) for labels in selectors)), [])

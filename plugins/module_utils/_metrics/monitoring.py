@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from .._base.data import contains, dig
 from .._base.task import Error, Json
+from .._inventory.distribution import USER_WORKLOAD
 from .._kube import kinds
 from .._kube.client import Client
 from .._kube.kinds import Kind, title
@@ -17,7 +18,6 @@ from .._kube.pods import is_true
 from .._kube.selectors import as_text, satisfying, selects
 from .._kube.tunnel import http_get
 
-USER_WORKLOAD = "openshift-user-workload-monitoring"
 _PLATFORM = "openshift-monitoring"
 
 

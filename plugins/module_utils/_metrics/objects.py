@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._base.task import Error, Json
+from .._inventory.distribution import PLATFORM_MONITORING
 from . import rules
 from .exporters import Exporter
 from .monitoring import Intake, Monitoring
@@ -17,6 +18,12 @@ def _placed(
 ) -> Json:
     place = intake.place([exporter.namespace, intake.home], namespaces)
     if not place or (monitoring.confined and place[0] != exporter.namespace):
+        if namespaces.get(exporter.namespace, {}).get(PLATFORM_MONITORING) == "true":
+            raise Error(
+                f"Namespace {exporter.namespace} has the label {PLATFORM_MONITORING}=true, so {monitoring.name} passes "
+                "it over. Set that label to false, which takes its series from the platform's dashboards, or set "
+                "gpu_metrics_enabled: false."
+            )
         raise Error(
             f"{monitoring.name} would take up no {intake.kind.name} for the exporter in {exporter.namespace}. "
             "Widen its selectors, or name another server in gpuready_monitoring."

@@ -26,6 +26,7 @@ NVIDIA_OPERATOR = Addon(
     policy=kinds.CLUSTER_POLICY,
     objects=(kinds.CLUSTER_POLICY, kinds.CONFIG_MAP, kinds.RESOURCE_QUOTA),
     dependants=objects_of(kinds.CLUSTER_POLICY),
+    joins_platform_monitoring=True,
     optional_values=(
         "daemonsets.tolerations",
         "dcgmExporter.config.name",
@@ -35,6 +36,7 @@ NVIDIA_OPERATOR = Addon(
         "driver.env",
         "driver.version",
         "hostPaths.driverInstallDir",
+        "hostPaths.kubeletRootDir",
         "operator.runtimeClass",
         "toolkit.enabled",
         "toolkit.env",

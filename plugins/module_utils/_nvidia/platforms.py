@@ -23,6 +23,11 @@ class Platform(NamedTuple):
 
 _HOST_TOOLKIT = {"toolkit": {"enabled": False}}
 _GOOGLE_DRIVER = "/home/kubernetes/bin/nvidia"
+_GOOGLE = {
+    "driver": {"enabled": False},
+    "hostPaths": {"driverInstallDir": _GOOGLE_DRIVER},
+    "toolkit": {"installDir": _GOOGLE_DRIVER},
+}
 _K3S = {"CONTAINERD_SOCKET": "/run/k3s/containerd/containerd.sock"}
 PLATFORMS = (
     Platform("eks", "Amazon Linux", with_host_driver=True, spec=_HOST_TOOLKIT),
@@ -33,19 +38,14 @@ PLATFORMS = (
         "aks", with_host_driver=True, spec={"operator": {"runtimeClass": "nvidia-container-runtime"}, **_HOST_TOOLKIT}
     ),
     Platform("gke", toolkit_env={"RUNTIME_CONFIG_SOURCE": "file"}, quota=True),
-    Platform(
-        "gke",
-        "Container-Optimized",
-        spec={
-            "driver": {"enabled": False},
-            "hostPaths": {"driverInstallDir": _GOOGLE_DRIVER},
-            "toolkit": {"installDir": _GOOGLE_DRIVER},
-        },
-    ),
+    Platform("gke", "Container-Optimized", spec=_GOOGLE),
+    Platform("gke", "Ubuntu", with_host_driver=True, spec=_GOOGLE),
     Platform("rke2", toolkit_env=_K3S),
     Platform("k3s", toolkit_env=_K3S),
     Platform(
         "k0s",
+        # Without it the exporter knows no pod. Operators before v26.7 pass it over.
+        spec={"hostPaths": {"kubeletRootDir": "/var/lib/k0s/kubelet"}},
         toolkit_env={
             "CONTAINERD_SOCKET": "/run/k0s/containerd.sock",
             "CONTAINERD_CONFIG": "/etc/k0s/containerd.d/nvidia.toml",
@@ -56,6 +56,7 @@ PLATFORMS = (
         toolkit_env={
             "CONTAINERD_SOCKET": "/var/snap/microk8s/common/run/containerd.sock",
             "CONTAINERD_CONFIG": "/var/snap/microk8s/current/args/containerd-template.toml",
+            "RUNTIME_CONFIG_SOURCE": "file=/var/snap/microk8s/current/args/containerd.toml",
         },
     ),
 )

@@ -36,6 +36,7 @@ class Settings:
     exporter_enabled: bool
     mig_strategy: str | None
     counters: str | None
+    counters_warnings: list[str]
     # The options that were not given.
     unset: frozenset[str]
 
@@ -60,6 +61,7 @@ def parse(params: Params) -> Settings:
             raise Error(f"Pool {pool.name} has {pool.time_slices} time slices, but takes 1 to 128.")
     path = None if is_none(params["counters_file"]) else params["counters_file"]
     newer = version > release_number(NVIDIA_OPERATOR.pin) or bool(dig(operator.values, "dcgmExporter", "version"))
+    warnings: list[str] = []
     return typed(
         Settings,
         params,
@@ -68,6 +70,7 @@ def parse(params: Params) -> Settings:
         operator=operator,
         pools=pools,
         tolerations=parse_tolerations("nvidia_gpu_tolerations", params["tolerations"]),
-        counters=counters.normalise(params["files"][path], path, allow_unknown=newer) if path else None,
+        counters=counters.normalise(params["files"][path], path, newer, warnings.append) if path else None,
+        counters_warnings=warnings,
         unset=unset(params),
     )

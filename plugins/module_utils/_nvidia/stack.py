@@ -20,7 +20,7 @@ from .._kube.client import Client
 from .._kube.converge import converge, is_ours, our_spec, remove, surplus
 from .._kube.kinds import CLUSTER_POLICY, CONFIG_MAP, RESOURCE_QUOTA, title
 from .._nfd.install import require_rules
-from . import losses, objects
+from . import counters, losses, objects, versions
 from .addons import NVIDIA_OPERATOR
 from .objects import LABEL_RECORD
 from .platforms import Found, Platform, quirks
@@ -35,7 +35,8 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
     if not installed and (plugin := cluster.workloads.bare_plugin(NVIDIA)):
         task.warn(f"{plugin.title} already offers the NVIDIA GPUs, so no operator is installed beside it.")
         return {"operator": None, "driver": None}
-    operator, policies = installer.target(NVIDIA_OPERATOR, settings.operator), list(client.items(CLUSTER_POLICY))
+    pin = versions.first_operator(cluster.nodes, installer.openshift)
+    operator, policies = installer.target(NVIDIA_OPERATOR, settings.operator, pin), list(client.items(CLUSTER_POLICY))
     by_chart = operator.ours and not installer.openshift
     theirs = [
         item for item in policies if not (is_ours(item) or (by_chart and item["metadata"]["name"] == "cluster-policy"))
@@ -56,6 +57,9 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
     found, record = _first_install(client, nodes, operator.namespace, before)
     platform = quirks(settings.site.distribution or distribution.detect(cluster.nodes), found)
     settings = _with_driver_settled(settings, platform, before)
+    release = operator.release(NVIDIA_OPERATOR.pin)
+    settings = _for_old_cards(task, settings, platform, nodes, release, first_install=not before)
+    settings = _with_counters_settled(task, settings, release)
     spec, needed = objects.plan(settings, platform, operator.namespace)
     needed += record
     relabellings = relabel_plans(cluster.nodes, settings.pools)
@@ -76,7 +80,7 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
     losses.note_settings(task, settings, nodes, before, after, upgrading)
     losses.note_pools(task, settings, nodes, before, relabellings)
 
-    installer.ensure(NVIDIA_OPERATOR, settings.operator, merged(objects.CHART_VALUES, spec), first=needed)
+    installer.ensure(NVIDIA_OPERATOR, settings.operator, merged(objects.CHART_VALUES, spec), pin, needed)
     if installer.openshift:
         converge(client, task, NVIDIA_OPERATOR.name, [*([] if operator.ours else needed), policy()])
     node_labels.relabel(client, task, relabellings)
@@ -100,6 +104,31 @@ def _with_driver_settled(settings: Settings, platform: Platform, before: Json) -
     if "driver_version" in settings.unset:
         settings = replace(settings, driver_version=dig(before, "driver", "version"))
     return settings
+
+
+def _for_old_cards(
+    task: Task, settings: Settings, platform: Platform, nodes: Sequence[Node], release: str, first_install: bool
+) -> Settings:
+    managed = platform.spec["driver"]["enabled"] if settings.driver_enabled is None else settings.driver_enabled
+    chosen = dig(settings.operator.values, "driver", "version", default=settings.driver_version)
+    ignored = versions.ignored_by_driver(nodes, chosen, release) if managed else []
+    if ignored and first_install and not chosen and "driver_version" in settings.unset:
+        return replace(settings, driver_version=versions.LAST_DRIVER_BEFORE_TURING)
+    if ignored:
+        task.warn(
+            f"Drivers after 580 ignore the cards of {listing(ignored)}. Set nvidia_gpu_driver_version: "
+            f"{versions.LAST_DRIVER_BEFORE_TURING}."
+        )
+    return settings
+
+
+def _with_counters_settled(task: Task, settings: Settings, release: str) -> Settings:
+    if not settings.counters:
+        return settings
+    for warning in settings.counters_warnings:
+        task.warn(warning)
+    own_exporter = bool(dig(settings.operator.values, "dcgmExporter", "version"))
+    return replace(settings, counters=counters.for_release(settings.counters, release, own_exporter, task.warn))
 
 
 def _require_labels(nodes: Sequence[Node]) -> None:

@@ -20,7 +20,7 @@ from .launch.local import LocalLauncher
 from .launch.partners import keep_named_and_partners
 from .launch.slurm import SlurmLauncher
 from .launch.ssh import SshLauncher
-from .plan import rounds
+from .plan import rounds, transport
 from .plan.burn_in import BurnIn
 from .plan.ledger import Ledger
 from .plan.trials import Outcome, Plan, Trial
@@ -126,6 +126,7 @@ class Conductor:
                 del self._ledgers[group]
             else:
                 self._roster.skipped.update(ledger.busy)
+                self._roster.problems += transport.withdraw_if_undriven(ledger)
                 return
 
     def _burn(self, launcher: Launcher, session: Session) -> None:

@@ -7,8 +7,6 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-from ansible.module_utils.common.text.formatters import human_to_bytes
-
 from .._base.causes import WAIVABLE
 from .._base.findings import Finding
 from .._base.options import is_none, seconds_in, typed
@@ -45,14 +43,14 @@ _RANGES = (
 _ONLY_WITH = {
     "label_nodes": ("kubernetes",),
     "selector": ("kubernetes",),
-    "queue": ("kubernetes",),
+    **dict.fromkeys(("queue", "like"), ("kubernetes",)),
     **dict.fromkeys(("quarantine", "partners"), ("kubernetes", "slurm")),
     **dict.fromkeys(("node_count", "nodelist", "account", "partition", "qos", "constraint", "reservation"), ("slurm",)),
     **dict.fromkeys(("modules", "venv", "container_image"), ("slurm", "ssh")),
 }
 
 
-LauncherName = Literal["kubernetes", "slurm", "ssh", "local"]
+LauncherName = Literal["kubernetes", "slurm", "ssh", "local", "standalone"]
 
 
 class SshHost(TypedDict):
@@ -69,6 +67,8 @@ class PodSettings:
     images: Images
     namespace: str | None
     queue: str | None
+    # The name of a job in that namespace.
+    like: str | None
     image: str | None
     pod: Json
     container: Json
@@ -135,10 +135,8 @@ def _chosen(option: str, given: list[str], known: list[str]) -> list[str]:
 def _size(text: str | None) -> int | None:
     if text is None:
         return None
-    try:
-        size = human_to_bytes(re.sub("I?B?$", "", text.strip().upper(), count=1))
-    except ValueError:
-        size = 0
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([KMG]?)I?B?", text.strip().upper())
+    size = round(float(found[1]) * KIB ** " KMG".index(found[2] or " ")) if found else 0
     if not KIB <= size <= 64 * GIB:
         raise Error(f"ddp_probe_max_bytes is {text!r}, but must be a size from 1K to 64G.")
     return size
@@ -158,6 +156,15 @@ def _floors(given: Json) -> Overrides:
                 raise Error(f"ddp_probe_floors has {value!r} for {figure} of {model}, but takes a number from 0 on.")
             floors.setdefault(str(model), {})[name] = float(value)
     return floors
+
+
+def _like(given: str | None) -> tuple[str | None, str | None]:
+    if not given or is_none(given):
+        return None, None
+    found = re.fullmatch(r"(?:([a-z0-9-]{1,63})/)?([a-z0-9][a-z0-9.-]{0,252})", given.strip().lower())
+    if not found:
+        raise Error(f"ddp_probe_like is {given!r}, but takes a job's namespace and name, as in train/llama.")
+    return found[1], found[2]
 
 
 def count_conflict(count: int, named: list[str]) -> str:
@@ -183,7 +190,7 @@ def parse(params: Params) -> Settings:
     if params["queue"] and not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", params["queue"]):
         raise Error(f"ddp_probe_queue is {params['queue']!r}, which is not the name of a LocalQueue.")
     for option, launchers in _ONLY_WITH.items():
-        if params[option] and params["launcher"] not in launchers:
+        if params[option] and not is_none(str(params[option])) and params["launcher"] not in launchers:
             raise Error(
                 f"ddp_probe_{option} has no effect with the {params['launcher']} launcher, "
                 f"only with {' or '.join(launchers)}."
@@ -215,7 +222,15 @@ def parse(params: Params) -> Settings:
         min_bisection=params["min_bisection_busbw"],
         switches=places.switches,
     )
-    pod_settings = typed(PodSettings, params, access=Access.from_params(params), images=Images.from_params(params))
+    namespace, like = _like(params["like"])
+    pod_settings = typed(
+        PodSettings,
+        params,
+        namespace=namespace or params["namespace"],
+        like=like,
+        access=Access.from_params(params),
+        images=Images.from_params(params),
+    )
     return typed(
         Settings,
         params,

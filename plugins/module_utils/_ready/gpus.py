@@ -54,6 +54,10 @@ def without_operator(watcher: Watcher, nodes: Sequence[Node], vendor: Vendor) ->
 def _no_driver(node: Node, vendor: Vendor, operand_pods: list[Json]) -> Obstacle:
     evidence = f"The {vendor.module} module is not loaded on {node.name}."
     fix = f"Install the driver on {node.name}, or let the operator do it with {vendor.name}_gpu_driver_enabled: true."
+    if "Container-Optimized" in node.os_image:
+        fix = (
+            "The operator's driver does not run on this system. Give the node pool one of Google's gpu-driver-version."
+        )
     for pod in operand_pods:
         if init := pods.stuck_init_container(pod):
             evidence += f" Pod {pods.name_of(pod)} is waiting in init container {init}."
@@ -68,7 +72,7 @@ def _too_few(node: Node, vendor: Vendor) -> Obstacle | None:
         key.split(".")[-2] for key, value in node.labels.items() if _AMD_HEALTH.fullmatch(key) and value == "unhealthy"
     ]:
         return Obstacle(node.name, "gpu-unhealthy", f"AMD's exporter marks GPU {listing(sick)} unhealthy.", patience=0)
-    if allocatable >= max(cards, node.advertised(vendor), 1):
+    if allocatable >= max(cards, 0 if node.claimable else node.advertised(vendor), 1):
         return None
     return Obstacle(
         node.name,

@@ -115,7 +115,13 @@ def own_allocation() -> Allocation | None:
 
 
 def gpu_count(gres: str) -> int:
-    return sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", gres)))
+    """How many a probe can use. CUDA shows a process one MIG device, however many it is given."""
+    count = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", gres)))
+    return min(count, 1) if is_mig(gres) else count
+
+
+def is_mig(gres: str) -> bool:
+    return bool(re.search(r"gpu:[^:,(]*\dg\.\d+gb", gres))
 
 
 class Host(NamedTuple):

@@ -5,6 +5,7 @@ It is the only record: nothing depends on Slurm's accounting or on the controlle
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import json
 import os
@@ -55,7 +56,7 @@ class Folder:
         for name, text in sources.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if not (folder / name).exists():
-                write_atomically(folder / name, text)
+                write_atomically(folder / name, base64.b64decode(text) if name.endswith(".pyz") else text)
         return folder
 
     def store_job(self, plan: JobPlan, script: str) -> tuple[Path, Path]:

@@ -101,6 +101,11 @@ argument_specs:
       ddp_probe_namespace:
         description: An existing namespace for the pods. The default is the connection's own.
         type: str
+      ddp_probe_like:
+        description:
+          - A Pod, Job, JobSet, Kubeflow or Volcano job, as C(namespace/name). The probe then runs in that namespace,
+            with the job's image, environment, devices, claims, networks, mounts, sidecars and runtime class.
+        type: str
       ddp_probe_queue:
         description:
           - A Kueue LocalQueue in that namespace. The pods then go through it and the scheduler, at the lowest priority.

@@ -21,6 +21,7 @@
     image: "{{ ddp_probe_image | default(omit) }}"
     python: "{{ ddp_probe_python | default(omit) }}"
     namespace: "{{ ddp_probe_namespace | default(omit) }}"
+    like: "{{ ddp_probe_like | default(omit) }}"
     queue: "{{ ddp_probe_queue | default(omit) }}"
     env: "{{ ddp_probe_env | default(omit) }}"
     pod: "{{ ddp_probe_pod | default(omit) }}"

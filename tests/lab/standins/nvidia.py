@@ -9,6 +9,7 @@ from .cluster import NODES, Workload, labels_of, now
 
 OPERATOR = {"app.kubernetes.io/component": "gpu-operator"}
 GPU_LABELS = [f"feature.node.kubernetes.io/pci-{kind}10de.present" for kind in ("", "0300_", "0302_")]
+PLATFORM_MONITORING = "openshift.io/cluster-monitoring"
 PRESENT = {"nvidia.com/gpu.present": "true"}
 # A section of the spec: its DaemonSet, and the image that OLM would give it.
 OPERANDS = {
@@ -22,6 +23,9 @@ MIG_DEVICES = {"all-disabled": 1, "all-1g.10gb": 7, "all-3g.40gb": 2}
 
 def reconcile(cluster, operator):
     namespace = operator["metadata"]["namespace"]
+    home = cluster.api.get(f"/api/v1/namespaces/{namespace}")
+    if namespace == "nvidia-gpu-operator" and PLATFORM_MONITORING not in labels_of(home):
+        cluster.api.merge(f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": {PLATFORM_MONITORING: "true"}}})
     gpu_nodes = [name for name, node in cluster.nodes.items() if any(label in labels_of(node) for label in GPU_LABELS)]
     for node in cluster.nodes:
         cluster.label(node, PRESENT if node in gpu_nodes else {}, "nvidia.com/gpu.present")

@@ -10,6 +10,19 @@ from ..cause import (
 
 CAUSES = (
     Cause(
+        "node-absent",
+        UNKNOWN,
+        "A node of the job never reported to rank 0.",
+        "Read that node's own output. If it has none, its task never started. If it had no word from rank 0, check "
+        "its network.",
+    ),
+    Cause(
+        "fabric-unused",
+        SITE,
+        "The probe's pod could not use the nodes' fast network.",
+        "Set ddp_probe_like to a job that works on these nodes.",
+    ),
+    Cause(
         "image-pull",
         SITE,
         "An image cannot be pulled.",

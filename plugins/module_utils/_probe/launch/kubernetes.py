@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import secrets
 from datetime import datetime, timedelta, timezone
 from functools import cache
 
-from ..._base.data import merged
+from ..._base.data import dig, merged
 from ..._base.task import Error, Json, Task
-from ..._base.text import plural
+from ..._base.text import listing, plural
 from ..._inventory.nodes import Node, parse_node, read_nodes
 from ..._inventory.occupancy import PROBE_RUN, gpu_pods
-from ..._inventory.rdma import parse_networks
 from ..._kube import pods
 from ..._kube.client import ApiError, Client, in_parallel
 from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NETWORK_ATTACHMENT, NODE, POD, SCC
+from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE, POD, SCC
 from ..._kube.watch import Watcher
 from .. import quarantine
 from ..channel import Agent
 from ..settings import Settings
-from . import cordons, labels, queues, rdma, restarts, selection
+from . import cordons, labels, like, queues, rdma, restarts, selection
 from .attach import Attachment
 from .base import Conclusion, Roster
-from .images import group_of, image_for
+from .gpu_requests import ONE_SHARE_ONLY
+from .outfit import Outfit
+from .outfitter import Outfitter
 from .pod import START_SECONDS, Pods, as_nobody, config_map
 from .starting import Starter
 
@@ -42,22 +44,26 @@ class KubernetesLauncher:
         self._created = False
         self._starter = Starter(client, task, settings, self._namespace, self._run)
         self._queue: queues.Queue | None = None
-        self._priority: str | None = None
+        self._outfitter = Outfitter(client, settings, self._namespace, self.nodes, None)
+        self._numbers = itertools.count()
+        # The one namespace whose pods the account may list. None is all.
+        self._visible: str | None = None
         self._all_attached = False
 
     def select(self, roster: Roster) -> None:
-        client, settings = self._client, self._settings
+        client, settings, options = self._client, self._settings, self._settings.kubernetes
         roster.cluster = client.connection.cluster_name
-        if settings.kubernetes.queue:
-            self._queue = queues.find(client, self._namespace, settings.kubernetes.queue)
-        with Watcher(client) as watcher:
-            everyone = read_nodes(watcher, settings.known_scans)
-        self.nodes = {node.name: node for node in everyone}
+        self._queue = queues.find(client, self._namespace, options.queue) if options.queue else None
+        job = like.find(client, self._namespace, options.like) if options.like else None
+        if job:
+            without = f", without {listing(job.left_out)}" if job.left_out else ""
+            roster.notes.append(f"The pods were like those of {self._namespace}/{options.like}{without}.")
+        everyone = self._read_nodes(roster, job)
+        self.nodes.update({node.name: node for node in everyone})
         roster.everyone = set(self.nodes)
-        chosen = selection.choose(everyone, settings)
-        held = self._cordons({node.name: node for node in chosen}).holdings().held
-        device_configs = cache(lambda: client.items_if_allowed(DEVICE_CONFIG))
-        selection.enrol(roster, chosen, gpu_pods(client), held, device_configs, settings)
+        self._outfitter = Outfitter(client, settings, self._namespace, self.nodes, job)
+        chosen = self._for_the_job(selection.choose(everyone, settings))
+        self._enrol(roster, chosen)
         if settings.policy.backend != "nccl":
             return
         short = selection.short_of_gpus(roster, chosen)
@@ -65,81 +71,110 @@ class KubernetesLauncher:
         if short and any(node.has_had_plugin for node in everyone):
             chosen = restarts.wait_for_gpus(client, self._task, chosen, short)
             self.nodes.update({node.name: node for node in chosen})
-            selection.enrol(roster, chosen, gpu_pods(client), held, device_configs, settings)
+            self._enrol(roster, chosen)
         selection.blame_missing_gpus(roster, chosen, lambda node: restarts.restarting_plugin(client, node))
+
+    def _read_nodes(self, roster: Roster, job: like.Like | None) -> list[Node]:
+        try:
+            with Watcher(self._client) as watcher:
+                return read_nodes(watcher, self._settings.known_scans)
+        except ApiError as error:
+            if error.status != 403 or not self._settings.nodes:
+                raise
+        self._visible = self._namespace
+        roster.notes.append(
+            f"This account sees only namespace {self._namespace}. So it is not known which cards and adapters the "
+            "nodes have, nor whether they are cordoned or other namespaces' jobs run on them."
+        )
+        limits = dig(self._settings.kubernetes.container, "resources", "limits", default={})
+        return selection.unknown_nodes(self._settings, {**(job.outfit.limits if job else {}), **limits})
+
+    def _for_the_job(self, nodes: list[Node]) -> list[Node]:
+        """Unless they were named, the nodes that the job could not run on are left out."""
+        named = {name.lower() for name in self._settings.nodes}
+        lacking = {
+            node.name: lack
+            for node in nodes
+            if node.name not in named and (lack := self._outfitter.lacks_for_the_job(node))
+        }
+        if nodes and len(lacking) == len(nodes):
+            raise Error(
+                f"No node has what the job of ddp_probe_like asks for: {listing(dict.fromkeys(lacking.values()))}."
+            )
+        return [node for node in nodes if node.name not in lacking]
+
+    def _enrol(self, roster: Roster, nodes: list[Node]) -> None:
+        client = self._client
+        held = self._cordons({node.name: node for node in nodes}).holdings().held
+        device_configs = cache(lambda: client.items_if_allowed(DEVICE_CONFIG))
+        selection.enrol(roster, nodes, gpu_pods(client, namespace=self._visible), held, device_configs, self._settings)
+        roster.targets = {name: self._outfitter.completed(target) for name, target in roster.targets.items()}
 
     def start(self, roster: Roster) -> dict[str, Agent]:
         self._sweep_up()
         self._created = True
         owner = self._client.create(config_map(self._run, self._namespace, self._settings))
-        images, requests = self._images(roster), self._rdma_requests(roster)
-        scc = self._allow_locking() if any(item.resources for item in requests.values()) else None
-        self._priority = self._lowest_priority()
-        builder = Pods(owner, self._settings, scc, self._priority, self._queue)
-        lacking = [name for name, image in images.items() if not _holds(self.nodes[name], image)]
+        outfits = self._outfitter.outfits([target.name for target in roster.available()], owner)
+        scc = self._allow_locking() if any(outfit.locks_memory for outfit in outfits.values()) else None
+        priority = self._lowest_priority(
+            scheduled=bool(self._queue) or any(outfit.claims for outfit in outfits.values())
+        )
+        builder = Pods(owner, self._settings, scc, priority, self._queue)
         with Watcher(self._client) as watcher:
-            if lacking:
-                self._task.progress(f"Pulling {images[lacking[0]]} on {plural(len(lacking), 'node')}")
-                pulls = {
-                    name: builder.pull(number, self.nodes[name], images[name]) for number, name in enumerate(lacking)
-                }
-                self._starter.launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
-                # A pull takes minutes, in which a job may have come.
-                users = gpu_pods(self._client, ignoring=self._run)
-                roster.skipped.update(
-                    {t.name: f"busy: {users[t.name][0]}" for t in roster.available() if t.name in users}
-                )
-            agents = {
-                name: builder.agent(number, self.nodes[name], images[name], requests[name])
-                for number, name in enumerate(target.name for target in roster.available())
-            }
-            self._pods = self._starter.launch(watcher, roster, agents, "Running", START_SECONDS)
+            self._pull(watcher, roster, builder, outfits)
+            self._start_agents(
+                watcher, roster, builder, {target.name: outfits[target.name] for target in roster.available()}
+            )
+            if again := [item.nodes[0] for item in roster.problems if ONE_SHARE_ONLY.search(item.evidence)]:
+                roster.problems = [item for item in roster.problems if not ONE_SHARE_ONLY.search(item.evidence)]
+                self._outfitter.one_share_only.update(again)
+                roster.targets.update({name: self._outfitter.completed(roster.targets[name]) for name in again})
+                self._start_agents(watcher, roster, builder, self._outfitter.outfits(again, owner))
         if self._starter.without_root and self._pods:
             roster.notes.append(f"Namespace {self._namespace} allows no root, so the pods ran as nobody.")
         attached = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
-        self._all_attached = len(attached) == len(images)
+        self._all_attached = len(attached) == len(outfits)
         return attached
 
-    def _lowest_priority(self) -> str | None:
-        if not (self._queue or self._settings.yielding):
+    def _pull(self, watcher: Watcher, roster: Roster, builder: Pods, outfits: dict[str, Outfit]) -> None:
+        lacking = [name for name, outfit in outfits.items() if not _holds(self.nodes[name], outfit.image)]
+        if not lacking:
+            return
+        self._task.progress(f"Pulling {outfits[lacking[0]].image} on {plural(len(lacking), 'node')}")
+        pulls = {name: builder.pull(number, self.nodes[name], outfits[name]) for number, name in enumerate(lacking)}
+        self._starter.launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
+        # A pull takes minutes, in which a job may have come.
+        users = gpu_pods(self._client, self._run, self._visible)
+        roster.skipped.update({t.name: f"busy: {users[t.name][0]}" for t in roster.available() if t.name in users})
+
+    def _start_agents(self, watcher: Watcher, roster: Roster, builder: Pods, outfits: dict[str, Outfit]) -> None:
+        agents = {
+            name: builder.agent(next(self._numbers), self.nodes[name], outfit, roster.targets[name].gpus or 0)
+            for name, outfit in outfits.items()
+        }
+        self._pods.update(self._starter.launch(watcher, roster, agents, "Running", START_SECONDS))
+
+    def _lowest_priority(self, scheduled: bool) -> str | None:
+        if not (scheduled or self._settings.yielding):
             return None
         try:
             return queues.lowest_priority(self._client, self._run)
         except ApiError as error:
-            # Without a queue the pods pass the scheduler by, and preempt nothing at any priority.
-            if self._queue:
+            # Pods that pass the scheduler by preempt nothing at any priority.
+            if scheduled:
                 raise
             self._task.warn(f"Jobs cannot preempt the probe's pods, and may wait for them. {error}")
             return None
 
-    def _rdma_requests(self, roster: Roster) -> dict[str, rdma.Rdma]:
-        targets, items = roster.available(), []
-        if self._settings.kubernetes.rdma_resources or any(target.offers_rdma for target in targets):
-            items = self._client.items_if_allowed(NETWORK_ATTACHMENT, metadata_only=True)
-        networks = parse_networks(items)
-        return {t.name: rdma.request(self.nodes[t.name], networks, self._namespace, self._settings) for t in targets}
-
-    def _allow_locking(self) -> str | None:
+    def _allow_locking(self) -> Json | None:
         """On OpenShift, the constraints that the site made for the probe, or else some for this run."""
         if not self._client.serves(SCC):
             return None
-        if self._client.get(SCC, _SHARED_SCC):
-            return _SHARED_SCC
-        return self._client.create(self._own_scc(self._run))["metadata"]["name"]
+        return self._client.get(SCC, _SHARED_SCC) or self._client.create(self._own_scc(self._run))
 
     @staticmethod
     def _own_scc(run: str) -> Json:
         return rdma.scc(f"{_SHARED_SCC}-{run}")
-
-    def _images(self, roster: Roster) -> dict[str, str]:
-        groups: dict[str, list[Node]] = {}
-        for target in roster.available():
-            groups.setdefault(target.group, []).append(self.nodes[target.name])
-        chosen = {
-            group: self._settings.kubernetes.image or self._settings.kubernetes.images.at(image_for(group, nodes))
-            for group, nodes in groups.items()
-        }
-        return {target.name: chosen[target.group] for target in roster.available()}
 
     def _attach(self, roster: Roster, node: str) -> tuple[str, Agent] | None:
         try:
@@ -205,9 +240,7 @@ class KubernetesLauncher:
         return cordons.Cordons(self._client, self._task, nodes, self._witness)
 
     def _witness(self, node: Node) -> Json:
-        options, scanned = self._settings.kubernetes, self.nodes.get(node.name, node)
-        peers = [other for other in self.nodes.values() if group_of(other) == group_of(scanned)]
-        image = options.image or options.images.at(image_for(group_of(scanned), peers))
+        image = self._outfitter.image(node.name)
         owner = config_map(self._run, self._namespace, self._settings)
         pod = Pods(merged(owner, {"metadata": {"uid": ""}}), self._settings).witness(node, image)
         return as_nobody(pod) if self._starter.without_root else pod

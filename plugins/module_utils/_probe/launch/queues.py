@@ -24,19 +24,20 @@ class Queue(NamedTuple):
     # The labels by which its flavors tell nodes apart.
     flavor_labels: list[str]
 
-    def affinity(self, node: Node) -> Json:
-        """Kueue reads no node's name, and would choose the first flavor. The labels lead it to this node's."""
-        terms = [
-            {"key": key, "operator": "In", "values": [node.labels[key]]}
-            if key in node.labels
-            else {"key": key, "operator": "DoesNotExist"}
-            for key in self.flavor_labels
-        ]
-        term = {
-            "matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}],
-            "matchExpressions": terms,
-        }
-        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+def affinity(node: Node, flavor_labels: list[str]) -> Json:
+    """For the scheduler, this node alone. Kueue reads no name, so the labels lead it to this node's flavor."""
+    terms = [
+        {"key": key, "operator": "In", "values": [node.labels[key]]}
+        if key in node.labels
+        else {"key": key, "operator": "DoesNotExist"}
+        for key in flavor_labels
+    ]
+    term = {
+        "matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}],
+        "matchExpressions": terms,
+    }
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
 
 
 def find(client: Client, namespace: str, name: str) -> Queue:

@@ -9,8 +9,8 @@ from ..._amd.objects import config_for
 from ..._base.task import Error, Json
 from ..._base.text import did_you_mean, listing, plural
 from ..._inventory.cards import AMD
-from ..._inventory.nodes import Node
-from ..._inventory.rdma import rdma_resources
+from ..._inventory.nodes import Node, parse_node
+from ..._inventory.occupancy import gpus_in
 from ..._kube.obstacles import Obstacle
 from ..._kube.selectors import selects
 from ..._ready.gpus import missing_gpus, opted_out, paused
@@ -18,9 +18,8 @@ from ..plan.ledger import Target
 from ..settings import Settings
 from ..topology import domain_of, switches_of
 from .base import Roster
-from .images import group_of
+from .gpu_requests import sharers
 from .labels import is_marked
-from .pod import gpu_request, sharers
 
 _DRIVER_LABELS = ("nvidia.com/cuda.driver-version.full", "amd.com/gpu.driver-version")
 
@@ -43,6 +42,24 @@ def choose(nodes: Sequence[Node], settings: Settings) -> list[Node]:
     if settings.selector and not chosen:
         raise Error(f"ddp_probe_selector selects {plural(len(nodes), 'node')}, and none that can be probed.")
     return chosen
+
+
+def unknown_nodes(settings: Settings, limits: Mapping[str, object]) -> list[Node]:
+    """For an account that may not read nodes: the named ones, taken to be ready and to offer the GPUs that are asked
+    for.
+    """
+    gpus = gpus_in(limits)
+    if settings.policy.backend == "nccl" and not gpus:
+        raise Error(
+            "This account may not read nodes, so their GPUs are unknown. Set ddp_probe_like to one of your jobs, or "
+            "ddp_probe_container to {resources: {limits: {nvidia.com/gpu: 8}}} with the right name and number."
+        )
+    offered = {name: str(count) for name, count in gpus.items()}
+    status = {"capacity": offered, "allocatable": offered, "conditions": [{"type": "Ready", "status": "True"}]}
+    return [
+        replace(parse_node({"metadata": {"name": name.lower()}, "status": status}), known=False)
+        for name in settings.nodes
+    ]
 
 
 def _schedulable(node: Node) -> bool:
@@ -90,10 +107,7 @@ def enrol(
         hardware = " ".join([node.labels.get("node.kubernetes.io/instance-type", ""), *cards]).strip()
         roster.targets[node.name] = Target(
             node.name,
-            group_of(node),
-            hardware,
-            gpu_request(node)[1],
-            bool(rdma_resources(node)),
+            hardware=hardware,
             marked=is_marked(node),
             sharers=sharers(node),
             switches=switches_of(node.labels, settings.topology_labels),

@@ -88,4 +88,12 @@ def target(host: Host, marked: bool, fabric: str, build: str) -> Target:
     model = re.search(r"gpu:([^:,(]+):", host.gres)
     group = "amd" if model and re.match(r"mi\d|amd", model[1], re.IGNORECASE) else "all"
     # Features also name racks and single nodes, so they cannot say which nodes are alike.
-    return Target(host.name, f"{group} {fabric}".strip(), host.gres, host.gpus or None, marked=marked, build=build)
+    return Target(
+        host.name,
+        f"{group} {fabric}".strip(),
+        host.gres,
+        host.gpus or None,
+        marked=marked,
+        build=build,
+        some_gpus_only=commands.is_mig(host.gres),
+    )

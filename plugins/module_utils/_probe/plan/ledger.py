@@ -41,6 +41,10 @@ class Target:
     domain: str = ""
     # It changes with the kernel, the driver or a reboot.
     build: str = ""
+    # The agent gets only some of its GPUs, or one MIG device.
+    some_gpus_only: bool = False
+    # On a fabric that our own pod may be unable to drive, what to say if it does not.
+    fabric_advice: str = ""
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -97,6 +101,8 @@ class Ledger:
         self.findings: list[Finding] = []
         self.hints: list[Finding] = []
         self.pairs: list[Outcome] = []
+        # The nodes that had passed every round inside them when the pairs began.
+        self.paired: list[str] = []
         self.explained: set[frozenset[str]] = set()
         self.speed_judged: set[str] = set()
         self.held_to_baseline: set[str] = set()

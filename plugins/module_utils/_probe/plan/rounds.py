@@ -25,7 +25,7 @@ def exercise(ledger: Ledger) -> Plan[None]:
     for step in (
         within.compute,
         within.interconnect,
-        reach.pairs,
+        _pairs,
         speed.judge,
         spine.judge,
         reach.links,
@@ -41,3 +41,8 @@ def exercise(ledger: Ledger) -> Plan[None]:
     if ledger.policy.backend == "nccl":
         for node, speeds in ledger.rails.items():
             ledger.figures[node][RAILS] = [speeds.get(gpu) for gpu in ledger.part(node).gpus]
+
+
+def _pairs(ledger: Ledger) -> Plan[None]:
+    ledger.paired = ledger.paired or ledger.open_nodes()
+    yield from reach.pairs(ledger)

@@ -6,10 +6,12 @@ import re
 from collections import defaultdict
 
 from ..._base.cause import TRANSPORT
+from ..._base.findings import Finding
 from ..._base.text import listing
 from ..._logs.transports import NETWORKS, Transports
 from .hardware import active_ports
 from .ledger import Ledger
+from .trials import Outcome
 
 _TOO_FAR = re.compile(r"GPU Direct RDMA Disabled .*\(distance \d+ > \d+\)")
 
@@ -55,3 +57,33 @@ def judge(ledger: Ledger) -> None:
         else:
             for node, evidence in nodes.items():
                 ledger.conclude_unless_waived("faulty", "nic", [node], cause, evidence)
+
+
+def withdraw_if_undriven(ledger: Ledger) -> list[Finding]:
+    """Where no pair got onto a fabric that needs its vendor's software, the probe's image is at fault, and no node.
+
+    What the network's rounds concluded is then taken back. Return the problem.
+    """
+    nodes = [node for node in ledger.paired if ledger.targets[node].fabric_advice]
+    if ledger.policy.backend != "nccl" or len(nodes) < 2 or "socket-fallback" in ledger.policy.waived:
+        return []
+    own = (outcome for outcome in ledger.pairs if set(outcome.trial.nodes) <= set(nodes))
+    if any(_drove_it(outcome) for outcome in own):
+        return []
+    # What a card says of itself after the load stands.
+    kept = [item for item in ledger.findings if item.scope == "gpu" or set(nodes).isdisjoint(item.nodes)]
+    broken = {node for item in kept for node in item.nodes}
+    said = next((f" It found: {item.evidence}" for item in ledger.findings if item not in kept), "")
+    ledger.findings, ledger.final = kept, None
+    withdrawn = tuple(node for node in nodes if node not in broken)
+    for node in withdrawn:
+        ledger.states.pop(node, None)
+    what, __, advice = ledger.targets[nodes[0]].fabric_advice.partition(". ")
+    return [
+        Finding("cluster", withdrawn, "fabric-unused", f"{what}, so the nodes' network was not tested.{said}", advice)
+    ]
+
+
+def _drove_it(outcome: Outcome) -> bool:
+    """A pair that hung on the fabric did reach it. One that raised an error may have lacked a library."""
+    return outcome.failure != "error" and bool(outcome.transports().names() & NETWORKS - {"sockets"})

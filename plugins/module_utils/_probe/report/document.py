@@ -147,6 +147,8 @@ def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, NodeEntry]:
                 "network_tested": name in speeds,
                 "speed_judged": name in ledger.speed_judged,
             }
+            if ledger.targets[name].some_gpus_only:
+                nodes[name]["some_gpus_only"] = True
             if ledger.switches(name):
                 nodes[name]["switches"] = list(ledger.switches(name))
             if ledger.domain(name):
@@ -201,6 +203,8 @@ def _notes(settings: Settings, nodes: Mapping[str, NodeEntry]) -> Iterable[str]:
     healthy = {name: node for name, node in nodes.items() if node["state"] == "healthy"}
     if alone := [name for name, node in healthy.items() if not node["network_tested"]]:
         yield f"The network of {listing(alone)} was not tested: there was no second node."
+    if partly := [name for name, node in healthy.items() if node.get("some_gpus_only")]:
+        yield f"Only the GPUs that the probe was given were tested on {listing(partly)}, which may have more."
     if unjudged := [name for name, node in healthy.items() if not node["speed_judged"]]:
         yield f"The speed of {listing(unjudged)} was not judged: there was nothing to compare it with."
 

@@ -28,6 +28,7 @@ class NodeEntry(_Stated, total=False):
     speed_class: int
     switches: list[str]
     domain: str
+    some_gpus_only: bool
 
 
 class Group(TypedDict):
