@@ -115,6 +115,24 @@ controller_templates:
           variable: gpu_patrol_reset
           type: text
           required: false
+  - name: GPU cluster - rollout
+    description: Change drivers and layouts node by node. A job that was cut off goes on when it is launched again.
+    playbook: playbooks/rollout.yml
+    <<: *common
+    survey_spec:
+      name: Rollout
+      description: ""
+      spec:
+        - question_name: The most nodes out of service at one time
+          variable: gpu_rollout_wave
+          type: integer
+          min: 1
+          max: 1000
+          required: false
+        - question_name: Evict jobs this long after their node's cordon, such as 12h
+          variable: gpu_rollout_deadline
+          type: text
+          required: false
 
 controller_workflows:
   - name: GPU cluster - nightly

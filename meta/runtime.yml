@@ -9,6 +9,7 @@ action_groups:
     - gpu_metrics
     - gpu_metrics_info
     - gpu_patrol
+    - gpu_rollout
     - log_info
     - nfd
     - nvidia_gpu

@@ -55,7 +55,8 @@ class ActionModule(Runner):
         like = args["like"] or diagnosis["job"]["like"]
         if args["launcher"] != "kubernetes" or not like or is_none(like):
             return [args]
-        return [{**args, "like": like}, {**args, "like": None}]
+        # The job's own settings must condemn no node.
+        return [{**args, "like": like, "quarantine": False, "label_nodes": False}, {**args, "like": None}]
 
     def _probe_args(self, diagnosis: Diagnosis, params: Params) -> Params:
         job, args = diagnosis["job"], _roles.arguments("ddp_probe", self.variables)

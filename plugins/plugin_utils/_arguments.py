@@ -26,7 +26,7 @@ COLLECTION = Path(__file__).parents[2]
 # Options that fall back to a collection-wide variable, `gpuready_` plus the option's name.
 SHARED = ("kubeconfig", "context", "vendors", "report_dir", "allow_disruption", "monitoring", *SITE_SPEC)
 # Options that a role sets itself, or not at all.
-_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "fail", "hosts", "follow_up", "probe_settings", "retrying"}
+_INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "fail", "hosts", "follow_up", "probe_settings", "roles", "retrying"}
 # The largest file that each option takes, in MiB. A ConfigMap holds no more than 1.
 _FILE_LIMITS = {"exporter_config_file": 1, "counters_file": 1, "baseline_file": 256}
 

@@ -12,6 +12,7 @@ from ..modules import (
     gpu_autoscale,
     gpu_metrics,
     gpu_patrol,
+    gpu_rollout,
     nfd,
     nvidia_gpu,
     rdma_network,
@@ -30,6 +31,7 @@ MODULES = {
         gpu_autoscale,
         ddp_probe,
         gpu_patrol,
+        gpu_rollout,
         slurm_sweep,
     )
 }

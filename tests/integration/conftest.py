@@ -7,6 +7,8 @@ import pytest
 
 from lab.driver import Ansible, running_lab
 
+pytest.register_assert_rewrite("integration.rollouts", "integration.platforms")
+
 
 @pytest.fixture(scope="module")
 def lab(request):

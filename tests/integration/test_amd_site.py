@@ -93,7 +93,7 @@ def test_cluster_info_lists_cards_and_owners(lab, in_process):
     assert owners == dict.fromkeys(["nfd", "cert-manager", "kmm", "amd-gpu"], "gpuready")
 
 
-@pytest.mark.parametrize("in_process", [True, False])
+@pytest.mark.parametrize("in_process", [True, pytest.param(False, marks=pytest.mark.thorough)])
 def test_a_hand_edit_shows_under_check_and_only_a_real_run_repairs_it(lab, in_process):
     edit = {"spec": {"metricsExporter": {"port": 5001}}, "metadata": {"labels": {"team": "ml"}}}
     lab.kubectl("patch", "deviceconfig", "gpus", *NAMESPACE, "--type=merge", "-p", json.dumps(edit))

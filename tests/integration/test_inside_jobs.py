@@ -149,6 +149,7 @@ def test_under_torchrun_it_needs_nothing_but_an_old_python_and_torch(archive):
     assert (report["verdict"], report["groups"][0]["ranks"], output.count("] OK")) == ("pass", 2, 2)
 
 
+@pytest.mark.thorough
 def test_as_an_init_container_it_lets_training_start_or_names_a_slow_node(lab, archive, fault):
     lab.kubectl("create", "configmap", "ddp-probe", f"--from-file={archive}")
     lab.kubectl("label", "nodes", *FOUR, "pool=research")

@@ -1,5 +1,6 @@
 """AMD and NVIDIA nodes on OpenShift, where every operator comes through OLM."""
 
+import pytest
 from integration.platforms import bring_up, uninstall_spares_theirs
 
 from lab import crds
@@ -61,6 +62,7 @@ def test_the_probe_gets_constraints_with_ipc_lock_only_for_its_run(lab):
     assert lab.names("securitycontextconstraints") == []
 
 
+@pytest.mark.thorough
 def test_uninstall_removes_only_ours(lab):
     rule = {"apiVersion": "nfd.openshift.io/v1alpha1", "metadata": {"name": "theirs", "namespace": "default"}}
     uninstall_spares_theirs(lab, "openshift-amd-gpu", rule)

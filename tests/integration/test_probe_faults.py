@@ -83,6 +83,7 @@ def test_only_a_node_that_we_quarantined_is_released(lab):
     assert "gpuready.cluster/quarantine" not in lab.get("node", "gpu-1")["metadata"]["annotations"]
 
 
+@pytest.mark.thorough
 def test_a_node_that_an_administrator_drained_or_cordoned_anew_stays_theirs(lab, fault):
     assert lab.names("pods") == []
     fault("cut", "gpu-7")

@@ -37,7 +37,9 @@ def queue():
     return run("squeue", "--noheader", "--format=%i").split()
 
 
-@pytest.mark.parametrize(("launcher", "nodes"), [("slurm", ""), ("ssh", "gpu_nodes")])
+@pytest.mark.parametrize(
+    ("launcher", "nodes"), [("slurm", ""), pytest.param("ssh", "gpu_nodes", marks=pytest.mark.thorough)]
+)
 def test_the_probe_names_a_slow_node_and_a_cut_one(lab, fault, launcher, nodes):
     fault("cut", "gpu-1")
     fault("slow", "gpu-4", "--mbit", "300")

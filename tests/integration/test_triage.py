@@ -28,16 +28,18 @@ for step in range(10**6):
     time.sleep(0.05)
 """
 FINE, BAD = "the nodes are fine; fix the job", "the node is bad"
-CASES = pytest.mark.parametrize(
-    ("how", "cause", "answer"),
-    [
-        ("raises", "exception", FINE),
-        ("is-killed", "killed", FINE),
-        ("stalls", "rank-silent", FINE),
-        ("loses-its-link", None, BAD),
-    ],
-)
+CASES = [
+    ("raises", "exception", FINE),
+    ("is-killed", "killed", FINE),
+    ("stalls", "rank-silent", FINE),
+    ("loses-its-link", None, BAD),
+]
 OPTIONS = {"ddp_probe_quarantine": True, "ddp_probe_step_timeout": 3}
+
+
+def cases(*always):
+    marked = [pytest.param(*case, marks=() if case[0] in always else pytest.mark.thorough) for case in CASES]
+    return pytest.mark.parametrize(("how", "cause", "answer"), marked)
 
 
 def written(lab, name):
@@ -84,7 +86,7 @@ def pod(job, rank, how, first_address):
     }
 
 
-@CASES
+@cases("raises", "loses-its-link")
 def test_on_kubernetes(lab, fault, how, cause, answer):
     def failed():
         return lab.names("pods", "-l", f"training.kubeflow.org/job-name={how}", "--field-selector=status.phase=Failed")
@@ -102,7 +104,7 @@ def test_on_kubernetes(lab, fault, how, cause, answer):
     lab.kubectl("delete", "pods", "--all", "--force")
 
 
-@CASES
+@cases("is-killed")
 def test_on_slurm(lab, fault, how, cause, answer):
     (lab.folder / "train.py").write_text(PROGRAM)
     # One runs under torchrun, and the others as srun's own tasks.

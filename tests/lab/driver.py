@@ -90,6 +90,9 @@ class Ansible:
     def probe(self, *arguments, **variables):
         return self.play("playbooks/probe.yml", *arguments, **variables)
 
+    def roll(self, *arguments, **variables):
+        return self.play("playbooks/rollout.yml", *arguments, **variables)
+
     def tasks(self, tasks, *arguments, **variables):
         path = self.folder / "tasks.yml"
         path.write_text(yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))

@@ -1,5 +1,8 @@
 """Breaking the lab on purpose."""
 
+import re
+import shutil
+
 from . import machines
 from .keeper import enter
 from .layout import STATE, LabError, node_address, node_names, options, pod_subnet, rack_of
@@ -28,13 +31,13 @@ def _drop(node, peers, match=""):
     run(*enter(_known(node)), "nft", "-f", "-", input="\n".join(rules))
 
 
-def _shape(inside, link, mbit):
+def shape(inside, link, mbit):
     shaper = ["tbf", "rate", f"{mbit}mbit", "burst", "64k", "latency", "50ms"] if mbit else ["noqueue"]
     run(*inside, "tc", "qdisc", "replace", "dev", link, "root", *shaper)
 
 
 def slow(node, mbit):
-    _shape(enter(_known(node)), "eth0", mbit)
+    shape(enter(_known(node)), "eth0", mbit)
 
 
 def uplink(rack, mbit):
@@ -50,7 +53,7 @@ def uplink(rack, mbit):
 
 def _shape_uplink(rack, mbit):
     for end in ("up", "down"):
-        _shape(enter(), f"{rack}-{end}", mbit)
+        shape(enter(), f"{rack}-{end}", mbit)
 
 
 def cut(node, peer):
@@ -63,6 +66,14 @@ def mtu(node):
 
 def driver(node):
     machines.driver(_known(node)).unlink(missing_ok=True)
+
+
+def version(version, dead):
+    enter()
+    if not re.fullmatch(r"\d[\w.-]*", version):
+        raise LabError(f"{version} is not a driver's version")
+    machines.bad_versions().mkdir(exist_ok=True)
+    (machines.bad_versions() / version).write_text("dead" if dead else "slow")
 
 
 def gpu(node, kind):
@@ -81,6 +92,7 @@ def controllers():
 
 
 def clear():
+    shutil.rmtree(machines.bad_versions(), ignore_errors=True)
     for rack in set(filter(None, map(rack_of, _nodes()))):
         _shape_uplink(rack, None)
     for node in _nodes():

@@ -71,7 +71,8 @@ def _start(nodes):
     spawn("scheduler", "kube-scheduler", *common)
     for node in nodes:
         namespaces = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, LAB, "_node", node)
+        started = spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, LAB, "_node", node)
+        (STATE / f"{node}.pid").write_text(str(started.pid))
     until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)
     if options()["openshift"]:
         olm.install(api, nodes)

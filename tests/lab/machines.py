@@ -3,7 +3,7 @@
 import json
 
 from . import cards
-from .layout import LabError, hardware, node_index
+from .layout import STATE, LabError, hardware, node_index
 
 
 def _device(text):
@@ -52,6 +52,26 @@ def driver(node):
     return hardware(node) / "driver"
 
 
+def load_driver(node, version):
+    if driver_version(node) != version:
+        driver(node).write_text(version)
+
+
+def driver_version(node):
+    """Empty for the node's own driver."""
+    return driver(node).read_text() if driver(node).exists() else ""
+
+
+def bad_versions():
+    """A folder with a file for each, which says `slow` or `dead`."""
+    return STATE / "bad-versions"
+
+
+def driver_fault(node):
+    path = bad_versions() / driver_version(node)
+    return path.read_text() if path.is_file() else None
+
+
 def devices(node):
     return json.loads((hardware(node) / "pci.json").read_text())
 
@@ -61,7 +81,7 @@ def gpus(node, vendor=None):
 
 
 def working_gpus(node, vendor):
-    return gpus(node, vendor) if driver(node).exists() else []
+    return gpus(node, vendor) if driver(node).exists() and driver_fault(node) != "dead" else []
 
 
 def adapters(node, vendor):

@@ -36,6 +36,7 @@ LAYERS = [
     "_diagnose",
     "_patrol",
     "_site",
+    "_rollout",
 ]
 
 

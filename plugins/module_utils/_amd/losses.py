@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .._base.data import dig, lacking, without_paths
 from .._base.task import Json, Supply, Task
 from .._base.text import listing
+from .._install.rollouts import AMD_DRIVER, PARTITIONS
 from .._inventory.cards import AMD, AMD_BY_ID, AMD_GPU_LABEL
 from .._inventory.nodes import Node
 from .._kube.client import Client
 from .._kube.converge import our_spec
 from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, title
 from .._kube.tolerations import untolerated
-from .objects import OPTIONAL_FIELDS, config_for, selector_of
+from .objects import OPTIONAL_FIELDS, PARTITION_LABEL, PROFILES, alias, config_for, selector_of
 from .settings import DEFAULT_POOL, Settings
-
-_PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
 
 
 def note(
@@ -29,17 +29,21 @@ def note(
     _note_omissions(task, settings, live, configs, profiles)
     _note_cards(client, task, settings, nodes, wanted[0])
 
-    unoffered, reloaded = [], []
+    unoffered, reloaded, recut = [], defaultdict(list), defaultdict(list)
     for node in nodes:
         before, after = config_for(node, live), config_for(node, configs)
         if _plugin(before, node) and _plugin(before, node) != _plugin(after, node):
             unoffered.append(node.name)
-        if _driver(before) != _driver(after):
-            reloaded.append(node.name)
+        old, new = _driver(before), _driver(after)
+        if old != new:
+            reloaded[f"{AMD_DRIVER} {new[-1]}" if old and new and old[:-1] == new[:-1] else None].append(node.name)
+        name = node.labels.get(PARTITION_LABEL, "")
+        if name in settings.partition_profiles and (layout := settings.partition_profiles[name]) != profiles.get(name):
+            recut[f"{PARTITIONS} {alias(name, layout)}" if name in profiles else None].append(node.name)
     task.disrupts(f"remove the AMD device plugin of {listing(unoffered)}", Supply.GPUS, unoffered)
-    task.disrupts("reload the amdgpu driver", Supply.GPUS, reloaded)
-    if settings.partition_profiles and settings.partition_profiles != profiles:
-        task.disrupts("repartition GPUs", Supply.GPUS, [node.name for node in nodes if _PARTITION_LABEL in node.labels])
+    for what, changes in (("reload the amdgpu driver", reloaded), ("repartition GPUs", recut)):
+        for rolls_to, names in changes.items():
+            task.disrupts(what, Supply.GPUS, names, rolls_to)
     if _switched_on(live, "metricsExporter") and not _switched_on(configs, "metricsExporter"):
         task.disrupts("remove the AMD exporter", Supply.GPU_SERIES)
 
@@ -51,9 +55,9 @@ def _plugin(config: Json, node: Node) -> str | None:
     return config["metadata"]["name"] if config and runs and section.get("enableDevicePlugin", True) else None
 
 
-def _driver(config: Json) -> object:
+def _driver(config: Json) -> tuple[str, str, str] | None:
     spec = dig(config, "spec", "driver", default={})
-    return (config["metadata"]["name"], spec.get("version"), spec.get("image")) if spec.get("enable") else None
+    return (config["metadata"]["name"], spec.get("image"), spec.get("version")) if spec.get("enable") else None
 
 
 def _switched_on(configs: Sequence[Json], section: str) -> bool:
@@ -66,7 +70,7 @@ def _live_profiles(client: Client, live: Sequence[Json]) -> Json:
             text = dig(
                 client.get(CONFIG_MAP, name, config["metadata"]["namespace"]), "data", "config.json", default="{}"
             )
-            return json.loads(text).get("gpu-config-profiles", {})
+            return json.loads(text).get(PROFILES, {})
     return {}
 
 

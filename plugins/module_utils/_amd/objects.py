@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 from collections.abc import Sequence
 
 from .._base.data import compact, contains, dig, merged
@@ -14,6 +16,7 @@ from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Kind
 from .settings import AmdPool, Settings
 from .versions import PINS, Pins
 
+PARTITION_LABEL, PROFILES = "dcm.amd.com/gpu-config-profile", "gpu-config-profiles"
 _GPU_NODES = {AMD_GPU_LABEL: "true"}
 _IMAGES = "docker.io/rocm"
 _OPTIONAL_KMM = (1, 5, 0)  # Before this the controller dies without KMM's CRDs, even with the driver off.
@@ -77,7 +80,7 @@ def pool_objects(settings: Settings, pool: AmdPool, namespace: str, pins: Pins, 
 
     def config_map(suffix: str, content: Json) -> Json:
         name = f"{pool.name}-{suffix}"
-        maps.append(CONFIG_MAP.new(name, namespace, data={"config.json": json.dumps(content, indent=2) + "\n"}))
+        maps.append(CONFIG_MAP.new(name, namespace, data={"config.json": file_text(content)}))
         return {"name": name}
 
     spec: Json = {
@@ -118,7 +121,7 @@ def pool_objects(settings: Settings, pool: AmdPool, namespace: str, pins: Pins, 
     if settings.partition_profiles:
         spec["configManager"].update(
             image=f"{rocm}/device-config-manager:{pins.operator}",
-            config=config_map("partitions", {"gpu-config-profiles": settings.partition_profiles}),
+            config=config_map("partitions", {PROFILES: settings.partition_profiles}),
             configManagerTolerations=tolerations,
         )
     for section in ("driver", "devicePlugin", "metricsExporter", "testRunner", "configManager"):
@@ -127,6 +130,24 @@ def pool_objects(settings: Settings, pool: AmdPool, namespace: str, pins: Pins, 
     metadata = {"annotations": {PINS: json.dumps(pins._asdict())}}
     spec = merged(compact(spec), settings.spec, pool.spec)
     return [*maps, DEVICE_CONFIG.new(pool.name, namespace, metadata=metadata, spec=spec)]
+
+
+def file_text(content: Json) -> str:
+    return json.dumps(content, indent=2) + "\n"
+
+
+def version_label(config: Json) -> str:
+    """KMM changes a node's driver only when this label of the node names the DeviceConfig's version."""
+    return "kmm.node.kubernetes.io/version-module.{namespace}.{name}".format(**config["metadata"])
+
+
+def alias(profile: str, layout: Json) -> str:
+    """A name for one layout of a partition profile."""
+    return f"{profile}.{hashlib.sha256(json.dumps(layout, sort_keys=True).encode()).hexdigest()[:8]}"
+
+
+def profile_of(name: str) -> str:
+    return re.sub(r"\.[0-9a-f]{8}$", "", name)
 
 
 def selector_of(config: Json) -> dict[str, str]:

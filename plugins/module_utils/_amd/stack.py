@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from .._base.data import dig
 from .._base.pools import Pool, refuse_shared_nodes
@@ -15,6 +16,7 @@ from .._inventory.cards import AMD
 from .._inventory.nodes import Node
 from .._kube.converge import config_maps_named_in, converge, is_ours
 from .._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, title
+from .._kube.node_labels import Relabelling, relabel
 from .._kube.obstacles import require_ready
 from .._nfd.install import require_rules
 from .._ready.workloads import operator_obstacles
@@ -47,13 +49,28 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
         if settings.exporter_enabled:
             _check_exporter(task, settings.exporter_config(pins.exporter, task.warn))
     if members:
+        task.drives_nodes = True
         losses.note(client, task, settings, nodes, list(ours.values()), wanted)
 
     _install(installer, settings, operator, pin, live)
     if members:
         prune = (DEVICE_CONFIG, CONFIG_MAP, rules)
         converge(client, task, AMD_OPERATOR.name, wanted, prune, spare=config_maps_named_in(theirs))
+        relabel(client, task, list(_to_new_drivers(nodes, ours, wanted)))
     return {"operator": operator.as_json(), "pools": summary}
+
+
+def _to_new_drivers(nodes: list[Node], live: dict[str, Json], wanted: list[Json]) -> Iterator[Relabelling]:
+    """Without its upgradePolicy, the operator leaves each node at the version that it got first."""
+    configs = [item for item in wanted if item["kind"] == DEVICE_CONFIG.name]
+    for node in nodes:
+        config = objects.config_for(node, configs)
+        driver = dig(config, "spec", "driver", default={})
+        if driver.get("enable") and not dig(driver, "upgradePolicy", "enable"):
+            label, version = objects.version_label(config), driver["version"]
+            moves = dig(live, config["metadata"]["name"], "spec", "driver", "version") != version
+            if moves and node.labels.get(label, version) != version:
+                yield Relabelling(node.name, {label: node.labels[label]}, {label: version}, {})
 
 
 def _check_exporter(task: Task, config: Json) -> None:

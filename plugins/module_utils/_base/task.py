@@ -67,6 +67,8 @@ class Disruption:
     what: str
     supply: Supply
     where: frozenset[str]
+    # Where a rollout can make it node by node: what the nodes get, such as "NVIDIA driver 580.65.06".
+    rolls_to: str | None = None
 
 
 @dataclass
@@ -83,13 +85,18 @@ class Task:
     breaks_metrics: str | None = None
     # Whether the role has something to prove even though nothing changes.
     proves: bool = False
+    # Whether it writes what a rollout holds, and the nodes that a rollout has left as they were.
+    drives_nodes: bool = False
+    leaves_alone: frozenset[str] = frozenset()
 
     def omits(self, variable: str, what: str, keep: object, remove: object) -> None:
         self.omissions.append(Omission(variable, what, keep, remove))
 
-    def disrupts(self, what: str, supply: Supply, where: Collection[str] = ("cluster",)) -> None:
+    def disrupts(
+        self, what: str, supply: Supply, where: Collection[str] = ("cluster",), rolls_to: str | None = None
+    ) -> None:
         if where:
-            self.disruptions.append(Disruption(what, supply, frozenset(where)))
+            self.disruptions.append(Disruption(what, supply, frozenset(where), rolls_to))
 
     def record(self, change: Change) -> None:
         self.changes.append(change)

@@ -9,6 +9,7 @@ from .._base.data import grouped
 from .._base.masking import masked
 from .._base.task import Error, Omission, Result, Task
 from .._base.text import listing
+from . import rollouts
 from .cluster import Cluster
 from .users import Users
 
@@ -41,17 +42,30 @@ def guarded(cluster: Cluster, task: Task, change: Callable[[Task], Result], allo
     return result
 
 
-def judge(cluster: Cluster, rehearsals: Sequence[Task], allow_disruption: bool) -> None:
-    """Raise one error that holds every refusal."""
+def judge(cluster: Cluster, rehearsals: Sequence[Task], allow_disruption: bool, rolling: bool = False) -> None:
+    """Raise one error that holds every refusal. `rolling` is for the rollout itself."""
     refusals = _omissions([omission for task in rehearsals for omission in task.omissions])
+    meets_rollouts = not rolling and any(task.drives_nodes for task in rehearsals)
+    record = rollouts.read(cluster.client) if meets_rollouts else rollouts.Record()
+    if record.open:
+        raise Error(
+            "Refused, and nothing was written: a rollout is under way, and holds the nodes that wait. Run "
+            "playbooks/rollout.yml again to finish it, or with the old variables to roll it back."
+        )
     if not allow_disruption:
         deleted = {change.subject for task in rehearsals for change in task.changes if change.action == "delete"}
         users = Users(cluster.client, deleted)
         for disruption in dict.fromkeys(disruption for task in rehearsals for disruption in task.disruptions):
-            if names := users.of(disruption):
+            if disruption.rolls_to in record.refused:
+                refusals.append(
+                    f"A rollout of {disruption.rolls_to} was stopped by {record.refused[disruption.rolls_to]} Choose "
+                    "another, try it again with playbooks/rollout.yml, or set gpuready_allow_disruption: true."
+                )
+            elif names := users.of(disruption):
+                gently = "Go node by node with playbooks/rollout.yml, stop" if disruption.rolls_to else "Stop"
                 refusals.append(
                     f"This would {disruption.what}. That takes {disruption.supply.value} from {listing(names, 20)}. "
-                    "Stop those, or set gpuready_allow_disruption: true."
+                    f"{gently} those, or set gpuready_allow_disruption: true."
                 )
     if refusals:
         raise Error("\n  ".join(["Refused, and nothing was written:", *refusals]))

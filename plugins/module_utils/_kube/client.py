@@ -55,7 +55,13 @@ class Client:
         )
 
     def open(
-        self, method: str, path: str, query: Json | None = None, body: Any = None, headers: Json | None = None
+        self,
+        method: str,
+        path: str,
+        query: Json | None = None,
+        body: Any = None,
+        headers: Json | None = None,
+        retry: bool = True,
     ) -> urllib3.BaseHTTPResponse:
         """Send a request, and return the answer with its body unread."""
         wanted = {key: value for key, value in (query or {}).items() if value not in (None, "")}
@@ -67,7 +73,7 @@ class Client:
                 self.connection.host + path + (f"?{urlencode(wanted)}" if wanted else ""),
                 body=None if body is None else json.dumps(body).encode(),
                 headers=sent,
-                retries=self._retries(),
+                retries=retry and self._retries(),
                 timeout=urllib3.Timeout(connect=10, read=90),
                 preload_content=False,
             )
@@ -146,8 +152,10 @@ class Client:
         }
         return self.request("PATCH", self.path(item), query, item, Content_Type="application/apply-patch+yaml")
 
-    def merge(self, item: Json, patch: Json) -> Json:
-        return self.request("PATCH", self.path(item), body=patch, Content_Type="application/merge-patch+json")
+    def merge(self, item: Json, patch: Json, manager: str | None = None) -> Json:
+        return self.request(
+            "PATCH", self.path(item), {"fieldManager": manager}, patch, Content_Type="application/merge-patch+json"
+        )
 
     def delete(self, item: Json) -> None:
         self.request("DELETE", self.path(item))

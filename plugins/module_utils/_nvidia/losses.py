@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from .._base.data import dig
+from .._base.data import dig, grouped
 from .._base.task import Json, Supply, Task
 from .._base.text import listing
+from .._install.rollouts import MIG_PROFILE, NVIDIA_DRIVER
 from .._inventory.nodes import Node
 from .._kube.node_labels import Relabelling
 from .._kube.tolerations import untolerated
-from .objects import LABEL_RECORD, MIG_LABEL, PLUGIN_LABEL
+from .objects import LABEL_RECORD, MIG_LABEL, PLUGIN_LABEL, WHOLE
 from .settings import Settings
 
+RENAMING = "rename the MIG devices"
 # A change to one of these restarts the driver's container.
 _DRIVER_KEYS = ("enabled", "version", "repository", "image", "env", "kernelModuleType", "usePrecompiled", "rdma")
 _UTILIZATION = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "dcgm_gpu_utilization")
@@ -24,7 +26,9 @@ def note_settings(
 ) -> None:
     names = [node.name for node in nodes]
     if _reloads_driver(before, after, upgrading):
-        task.disrupts("reload the NVIDIA driver", Supply.GPUS, names)
+        task.disrupts(
+            "reload the NVIDIA driver", Supply.GPUS, names, None if upgrading else _version_alone(before, after)
+        )
     if not before:
         return
 
@@ -45,8 +49,8 @@ def note_settings(
     repelled = [node.name for node in nodes if _tolerated(before, node) and not _tolerated(after, node)]
     task.disrupts(f"stop tolerating the taints of {listing(repelled)}", Supply.GPUS, repelled)
     if dig(before, "mig", "strategy") != dig(after, "mig", "strategy"):
-        cut = [node.name for node in nodes if node.labels.get(MIG_LABEL, "all-disabled") != "all-disabled"]
-        task.disrupts("rename the MIG devices", Supply.GPUS, cut)
+        cut = [node.name for node in nodes if node.labels.get(MIG_LABEL, WHOLE) != WHOLE]
+        task.disrupts(RENAMING, Supply.GPUS, cut)
     if switched_off("dcgmExporter"):
         task.disrupts("remove dcgm-exporter", Supply.GPU_SERIES)
     if settings.counters and not any(name in settings.counters for name in _UTILIZATION):
@@ -68,14 +72,26 @@ def _reloads_driver(before: Json, after: Json, upgrading: bool) -> bool:
     return changed or (upgrading and not dig(after, "driver", "version"))
 
 
+def _version_alone(before: Json, after: Json) -> str | None:
+    """The new driver, if only its version changes. On OpenShift a first version brings the image's name with it."""
+    changed = {key for key in _DRIVER_KEYS if dig(before, "driver", key) != dig(after, "driver", key)}
+    changed -= {key for key in ("repository", "image") if not dig(before, "driver", key)}
+    version = dig(after, "driver", "version")
+    return f"{NVIDIA_DRIVER} {version}" if version and changed == {"version"} else None
+
+
 def note_pools(
     task: Task, settings: Settings, nodes: Sequence[Node], before: Json, relabellings: Sequence[Relabelling]
 ) -> None:
     sliced = dig(before, "devicePlugin", "config", "name", default="").startswith("gpuready-")
     if "pools" in settings.unset and (sliced or relabellings):
         task.omits("nvidia_gpu_pools", "the MIG profiles and time slices", _live_pools(nodes) or "<its last value>", [])
-    for label, what in ((MIG_LABEL, "repartition GPUs"), (PLUGIN_LABEL, "change the time slices")):
-        task.disrupts(what, Supply.GPUS, [item.node for item in relabellings if label in item.labels])
+    recut = [item for item in relabellings if MIG_LABEL in item.labels]
+    for same in grouped(recut, lambda item: item.labels[MIG_LABEL]):
+        profile = f"{MIG_PROFILE} {same[0].labels[MIG_LABEL] or WHOLE}"
+        task.disrupts("repartition GPUs", Supply.GPUS, [item.node for item in same], profile)
+    resliced = [item.node for item in relabellings if PLUGIN_LABEL in item.labels]
+    task.disrupts("change the time slices", Supply.GPUS, resliced)
 
 
 def _live_pools(nodes: Sequence[Node]) -> list[Json]:

@@ -19,6 +19,7 @@ MIG_STATE = "nvidia.com/mig.config.state"
 PLUGIN_LABEL = "nvidia.com/device-plugin.config"
 # The annotation that lists the labels that we put on a node.
 LABEL_RECORD = "gpuready.cluster/nvidia-labels"
+WHOLE = "all-disabled"
 _UNSHARED = "unshared"
 # The chart would bring a second NFD.
 CHART_VALUES = {"nfd": {"enabled": False}}
@@ -30,7 +31,7 @@ def _config_map(purpose: str, namespace: str, data: dict[str, str]) -> Json:
     return CONFIG_MAP.new(f"gpuready-{purpose}-{digest}", namespace, data=data)
 
 
-def _mig_strategy(settings: Settings) -> str:
+def mig_strategy(settings: Settings) -> str:
     """`single` serves only profiles that cut every GPU alike."""
     profiles = filter(None, (pool.mig_profile for pool in settings.pools))
     alike = all(re.fullmatch(r"all-(disabled|enabled|\dg\.\d+gb.*)", profile) for profile in profiles)
@@ -56,7 +57,7 @@ def node_labels(pool: NvidiaPool) -> dict[str, str]:
 
 def plan(settings: Settings, platform: Platform, namespace: str) -> tuple[Json, list[Json]]:
     """The settings that chart values and a ClusterPolicy spell alike, and the objects that they refer to."""
-    strategy = _mig_strategy(settings)
+    strategy = mig_strategy(settings)
     objects = []
     spec: Json = {
         "driver": {
@@ -89,13 +90,17 @@ def plan(settings: Settings, platform: Platform, namespace: str) -> tuple[Json, 
     return merged(platform.spec, compact(spec)), objects
 
 
+def driver_image(settings: Settings) -> Json:
+    """What a ClusterPolicy needs beside a driver's version."""
+    return {"repository": settings.site.images.at(NVIDIA_OPERATOR.images["driver.repository"]), "image": "driver"}
+
+
 def cluster_policy(csv: Json, spec: Json, settings: Settings) -> Json:
     """OLM makes no ClusterPolicy. The CSV's own example holds the defaults of that release."""
     examples = json.loads(dig(csv, "metadata", "annotations", "alm-examples", default="[]"))
     example: Json = next((item["spec"] for item in examples if item["kind"] == CLUSTER_POLICY.name), {})
     if dig(spec, "driver", "version"):
-        place = settings.site.images.at(NVIDIA_OPERATOR.images["driver.repository"])
-        spec = merged({"driver": {"repository": place, "image": "driver"}}, spec)
+        spec = merged({"driver": driver_image(settings)}, spec)
     # The CRD requires these keys, even where they are empty.
     required = "daemonsets dcgm dcgmExporter devicePlugin driver gfd nodeStatusExporter operator toolkit"
     return CLUSTER_POLICY.new(

@@ -48,7 +48,7 @@ def obstacles(watcher: Watcher) -> Iterator[Obstacle]:
     operands = DaemonSets(watcher, daemon_sets)
     managed, toolkit = (dig(policy, "spec", part, "enabled", default=True) for part in ("driver", "toolkit"))
     for node in nodes:
-        obstacle = _partitioning(node) or node_obstacle(node, NVIDIA, operands, managed) or _sharing(node)
+        obstacle = partitioning(node) or node_obstacle(node, NVIDIA, operands, managed) or _sharing(node)
         if obstacle and obstacle.cause == "no-sandbox" and not toolkit:
             fix = "The node has no NVIDIA runtime of its own. Set nvidia_gpu_toolkit_enabled: true."
             obstacle = replace(obstacle, fix=fix, patience=30)
@@ -84,7 +84,7 @@ def _not_acted_on(policy: Json, daemon_sets: list[Json]) -> str | None:
     return f"an operand still uses ConfigMap {min(in_use)}." if in_use else None
 
 
-def _partitioning(node: Node) -> Obstacle | None:
+def partitioning(node: Node) -> Obstacle | None:
     profile, state = node.labels.get(MIG_LABEL), node.labels.get(MIG_STATE)
     if state == "success" or (profile in (None, "all-disabled") and state is None):
         return None

@@ -46,6 +46,7 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
         task.warn(f"{what} is someone else's, so it is used as it is. The nvidia_gpu variables have no effect.")
         return {"operator": operator.as_json() if installed else None, "driver": None}
     require_rules(client, task)
+    task.drives_nodes = True
     nodes = [node for node in cluster.nodes if node.has(NVIDIA)]
     _require_labels(nodes)
     refuse_shared_nodes(settings.pools, [], {node.name: node.labels for node in nodes})
@@ -62,7 +63,7 @@ def apply(cluster: Cluster, task: Task, settings: Settings) -> Result:
     settings = _with_counters_settled(task, settings, release)
     spec, needed = objects.plan(settings, platform, operator.namespace)
     needed += record
-    relabellings = relabel_plans(cluster.nodes, settings.pools)
+    relabellings = relabel_plans([node for node in cluster.nodes if node.name not in task.leaves_alone], settings.pools)
 
     def policy() -> Json:
         """It starts from the example in the CSV, which an install or upgrade replaces."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .._base.data import dig, lacking, without_paths
 from .._base.task import Json, Supply, Task
 from .._base.text import listing
+from .._install.rollouts import RDMA_DRIVER
 from .._inventory.nodes import Node
 from .._kube.converge import annotations_of, our_spec
 from .._kube.kinds import HOST_DEVICE_NETWORK, IP_POOL, MACVLAN_NETWORK, NIC_POLICY, title
@@ -32,7 +33,7 @@ class _Setup(NamedTuple):
     subnet: str | None
     # Each network as pods name it, to all that a pod's interface on it depends on.
     networks: dict[str, object]
-    driver: list[object] | None
+    driver: Json | None
 
     @classmethod
     def of(cls, objects: Sequence[Json]) -> _Setup:
@@ -58,7 +59,12 @@ class _Setup(NamedTuple):
         }
         driver = spec.get("ofedDriver")
         return cls(
-            policy, mode, interfaces, subnet, networks, [driver.get(key) for key in _DRIVER_KEYS] if driver else None
+            policy,
+            mode,
+            interfaces,
+            subnet,
+            networks,
+            {key: driver.get(key) for key in _DRIVER_KEYS} if driver else None,
         )
 
 
@@ -73,8 +79,11 @@ def note(task: Task, settings: Settings, nodes: Sequence[Node], live: Sequence[J
 
     with_adapters = [node.name for node in nodes if node.adapters]
     if before.driver != after.driver:
+        rolls_to = None
+        if before.driver and after.driver and {**before.driver, "version": after.driver["version"]} == after.driver:
+            rolls_to = f"{RDMA_DRIVER} {after.driver['version']}"
         for supply in (Supply.GPUS, Supply.ADAPTERS):
-            task.disrupts("reload the adapters' driver", supply, with_adapters)
+            task.disrupts("reload the adapters' driver", supply, with_adapters, rolls_to)
     # Where no interface is named, the plugin offers them all.
     fewer = set(before.interfaces) - set(after.interfaces) or (after.interfaces and not before.interfaces)
     if before.mode != "none" and (before.mode != after.mode or fewer):

@@ -80,6 +80,7 @@ def _mode(installer: Installer, settings: Settings, nodes: Sequence[Node], live:
 def _mellanox(installer: Installer, settings: Settings, mode: Mode, nodes: Sequence[Node], live: Json) -> None:
     client, task, request = installer.client, installer.task, settings.operator
     require_rules(client, task)
+    task.drives_nodes = True
     operator = installer.target(NETWORK_OPERATOR, request)
     multus = bool(settings.subnet) and not installer.cluster.workloads.daemon_set(r"(\S+-)?multus(-cni)?")
     driver = dig(live, "spec", "ofedDriver", "version")

@@ -22,10 +22,11 @@ _REVISION = "controller-revision-hash"
 # Seconds that each kind of trouble may last. Operands crash while what they need is still starting, and a cluster
 # autoscaler needs minutes to make room.
 _PATIENCE = {"crash-loop": 180, "unschedulable": 180, "container-start": 30, "image-pull": 0, "evicted": 60}
+_SKIP_LABELS = ("nvidia.com/gpu-driver-upgrade.skip", "nvidia.com/ofed-driver-upgrade.skip")
 _PASSING_PULL_ERRORS = ("QPS exceeded", "timeout", "Too Many Requests", "Unavailable", "Bad Gateway", "reset by", "EOF")
 
 
-def _troubled(pod: Json, node: str | None) -> Obstacle | None:
+def troubled(pod: Json, node: str | None) -> Obstacle | None:
     trouble = pods.trouble(pod)
     if not trouble:
         return None
@@ -56,7 +57,7 @@ def _deployment_obstacle(watcher: Watcher, deployment: Json) -> Obstacle:
     for pod in watcher.objects(POD, namespace=deployment["metadata"]["namespace"]):
         # A pod of the revision that is being replaced may be the very fault that this run repairs.
         current = contains(labels_of(pod), deployment["spec"]["selector"].get("matchLabels")) and _same(pod, wanted)
-        if current and (obstacle := _troubled(pod, None)):
+        if current and (obstacle := troubled(pod, None)):
             return obstacle
     return Obstacle(None, "rollout", f"{title(deployment)} has not rolled out.")
 
@@ -137,7 +138,7 @@ class DaemonSets:
         waiting = Obstacle(node.name, "operand-not-ready", f"Pod {pods.name_of(pod)} {state}.")
         if not init and (message := self._event(pod, "FailedCreatePodSandBox")):
             waiting = Obstacle(node.name, "no-sandbox", f"Pod {pods.name_of(pod)} has no sandbox: {message}")
-        return _troubled(pod, None if nowhere else node.name) or waiting
+        return troubled(pod, None if nowhere else node.name) or waiting
 
     def _not_created(self, daemon_set: Json) -> Obstacle | None:
         message = (
@@ -186,5 +187,8 @@ def _selects(daemon_set: Json, node: Node) -> bool:
 
 
 def held_up_by_nodes(obstacle: Obstacle | None, nodes: Iterable[Node]) -> bool:
-    """Whether the obstacle is only a rollout, which one of these nodes keeps from ever finishing by being down."""
-    return bool(obstacle and obstacle.behind_nodes and not all(node.ready for node in nodes))
+    """Whether the obstacle is only a rollout, which one of these nodes keeps from ever finishing: it is down, or
+    is labelled to keep its driver.
+    """
+    stuck = (not node.ready or any(node.labels.get(label) == "true" for label in _SKIP_LABELS) for node in nodes)
+    return bool(obstacle and obstacle.behind_nodes and any(stuck))

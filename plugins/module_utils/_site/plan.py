@@ -9,6 +9,7 @@ from .._base.task import Error, Params, Task
 from .._base.text import listing
 from .._install.cluster import Cluster
 from .._install.guard import Rehearsal, judge
+from .._install.rollouts import PINS
 from .._inventory.cards import VENDORS
 from .._nfd import component as nfd
 from .components import COMPONENTS
@@ -49,7 +50,8 @@ def make(
                 rehearsal.proves = True  # The role meets the error again, at a point where it does not stop the probe.
     judge(cluster, list(rehearsals.values()), allow_disruption)
     _refuse_broken_metrics(rehearsals)
-
+    if pinned := [node.name for node in cluster.nodes if PINS in node.annotations]:
+        task.warn(f"A rollout has left {listing(pinned)} with another driver. Only playbooks/rollout.yml moves them.")
     busy = {role for role, rehearsal in rehearsals.items() if rehearsal.changes or rehearsal.proves}
     if nfd.COMPONENT.role in rehearsals and not task.check and any(nfd.COMPONENT.obstacles(cluster.watcher)):
         busy.add(nfd.COMPONENT.role)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._base.task import Json, Result, Task
 from .._base.text import listing
+from .._install import rollouts
 from .._install.addons import Addon
 from .._install.cluster import Cluster
 from .._install.installer import NAMESPACES, Installer
@@ -35,6 +36,7 @@ _RECORDS = {"Event", "Lease", "Endpoints", "PackageManifest", "PodMetrics", "Ins
 def uninstall(cluster: Cluster, task: Task, site: Site) -> Result:
     client = cluster.client
     patrol_sites.remove_all(client, task, cluster.bare_nodes)
+    rollouts.remove_all(client, task, cluster.bare_nodes)
     for component in reversed(COMPONENTS):
         component.remove(cluster, task)
     probe_labels.remove_all(client, task, cluster.bare_nodes)

@@ -1,13 +1,19 @@
 """The AMD GPU Operator: DaemonSets and a status for each DeviceConfig, and what those operands do to a node."""
 
+import json
+
 from .. import machines
 from ..crds import DEVICE_CONFIG, KMM_MODULE
-from . import exporters
-from .cluster import CONFIG_MAPS, Workload, labels_of, matches, now
+from . import drivers, exporters
+from .cluster import CONFIG_MAPS, NODES, Workload, labels_of, matches, now
 
 OPERATOR = {"app.kubernetes.io/part-of": "amd-gpu", "control-plane": "controller-manager"}
 FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
 DEFAULT_SELECTOR = {"feature.node.kubernetes.io/amd-gpu": "true"}
+PARTITIONING = {"key": "amd-dcm", "value": "up", "effect": "NoExecute"}
+PROFILE = "dcm.amd.com/gpu-config-profile"
+# Into how many devices each node's cards are cut.
+_pieces = {}
 # A DaemonSet's suffix: its section of the spec, and there its switch, that switch's default, its image and tolerations.
 OPERANDS = {
     "device-plugin": ("devicePlugin", "enableDevicePlugin", True, "devicePluginImage", "devicePluginTolerations"),
@@ -46,9 +52,29 @@ def reconcile(cluster, operator):
                 labels = {"app.kubernetes.io/service": name}
                 cluster.expose(config, metadata["namespace"], name, labels, "exporter-port", _port(config))
             status["observedGeneration"] = metadata["generation"]
+            if config["spec"].get("driver", {}).get("enable"):
+                status["nodeModuleStatus"] = dict(_load_modules(cluster, config))
         for condition in conditions:
             condition["lastTransitionTime"] = now()
         cluster.report(DEVICE_CONFIG, config, status)
+
+
+def _load_modules(cluster, config):
+    """KMM loads the DeviceConfig's version where the node's label names it too, and leaves other nodes as they are."""
+    driver = config["spec"]["driver"]
+    label = "kmm.node.kubernetes.io/version-module.{namespace}.{name}".format(**config["metadata"])
+    for name, node in cluster.nodes.items():
+        if not matches(labels_of(node), config["spec"].get("selector", DEFAULT_SELECTOR)):
+            continue
+        named = labels_of(node).get(label)
+        if named == driver["version"]:
+            machines.load_driver(name, named)
+        elif not named or driver.get("upgradePolicy", {}).get("enable"):
+            if named:
+                drivers.end_gpu_pods(cluster, name)
+            cluster.api.merge(f"{NODES}/{name}", {"metadata": {"labels": {label: driver["version"]}}})
+        if loaded := machines.driver_version(name):
+            yield name, {"containerImage": f"{driver['image']}:debian-12-lab-{loaded}"}
 
 
 def _invalid(cluster, config, taken):
@@ -79,7 +105,7 @@ def _operands(config):
                 name=f"{name}-{suffix}",
                 image=settings.get(image, "rocm/k8s-device-plugin:latest"),
                 selector=settings.get("selector") or spec.get("selector", DEFAULT_SELECTOR),
-                tolerations=settings.get(tolerations, []),
+                tolerations=[*settings.get(tolerations, []), *[PARTITIONING] * (section == "configManager")],
                 gate=("driver-init", spec.get("commonConfig", {}).get("initContainerImage", "busybox:1.36")),
                 labels={"daemonset-name": name},
                 env={"CONFIG": settings.get("config", {}).get("name", "")},
@@ -87,10 +113,31 @@ def _operands(config):
             )
 
 
+def _partition(cluster, name, manager, in_use):
+    """The manager follows the node's label and its own file, and fails while anything has the cards open."""
+    labels = labels_of(cluster.nodes[name])
+    profiles = json.loads(cluster.config_of(manager).get("config.json", "{}")).get("gpu-config-profiles", {})
+    layout = profiles.get(labels[PROFILE])
+    pieces = layout and {"SPX": 1, "DPX": 2, "CPX": 8}.get(layout["profiles"][0]["computePartition"])
+    if pieces and not in_use:
+        _pieces[name] = pieces
+    state = "success" if pieces == _pieces.get(name, 1) else "failure"
+    if labels.get(f"{PROFILE}-state") != state:
+        version = cluster.nodes[name]["metadata"]["resourceVersion"]
+        cluster.api.merge(
+            f"{NODES}/{name}", {"metadata": {"labels": {f"{PROFILE}-state": state}, "resourceVersion": version}}
+        )
+
+
 def run_operands(cluster):
     plugins, labellers = cluster.operand_pods("-device-plugin"), cluster.operand_pods("-node-labeller")
+    for node, manager in cluster.operand_pods("-device-config-manager").items():
+        if PROFILE in labels_of(cluster.nodes[node]):
+            _partition(cluster, node, manager, in_use=node in plugins)
     for node in cluster.nodes:
         gpus = machines.working_gpus(node, "1002")
-        cluster.advertise(node, "amd.com/gpu", len(gpus) if node in plugins else 0)
+        cluster.advertise(node, "amd.com/gpu", len(gpus) * _pieces.get(node, 1) if node in plugins else 0)
         labels = {"amd.com/gpu.device-id": gpus[0]["device"]} if gpus and node in labellers else {}
+        if labels and machines.driver_version(node):
+            labels["amd.com/gpu.driver-version"] = machines.driver_version(node)
         cluster.label(node, labels, "amd.com/gpu.")

@@ -30,6 +30,8 @@ class Workload(NamedTuple):
     # A real program to run in place of sleeping, and the machine's folders that it needs.
     command: tuple = ()
     folders: tuple = ()
+    # Its pods change only when they are deleted.
+    on_delete: bool = False
 
 
 def matches(labels, selector):
@@ -76,6 +78,9 @@ class Cluster:
         """Node to its running pod of the DaemonSet whose name ends so, whether ours or a real operator's."""
         pods = (pod for pod in self.running({}) if pod["metadata"].get("generateName", "").endswith(f"{suffix}-"))
         return {pod["spec"]["nodeName"]: pod for pod in pods}
+
+    def delete_pod(self, pod):
+        self.api.request("DELETE", "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"]))
 
     def config_of(self, pod):
         """The data of the ConfigMap that the pod was started with."""
@@ -134,7 +139,8 @@ class Cluster:
         for item in own:
             if item["metadata"]["name"] not in {workload.name for workload in workloads}:
                 self.api.request("DELETE", DAEMON_SET.at(item["metadata"]["name"], namespace))
-        ready = [item["status"]["numberReady"] == item["status"]["desiredNumberScheduled"] for item in own]
+        counts = ("numberReady", "updatedNumberScheduled", "desiredNumberScheduled")
+        ready = [len({item["status"].get(key, 0) for key in counts}) == 1 for item in own]
         return len(own) == len(workloads) and all(ready)
 
 
@@ -158,4 +164,6 @@ def _workload(workload, owner):
         pod["initContainers"] = [{**gate, "volumeMounts": mounts}]
     selector = {"matchLabels": {"lab/workload": workload.name}}
     spec = {"selector": selector, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    if workload.on_delete:
+        spec["updateStrategy"] = {"type": "OnDelete"}
     return workload.kind.new(workload.name, {**owned_by(owner), "labels": labels}, spec=spec)

@@ -10,7 +10,7 @@ import urllib3
 
 from ..api import Api
 from ..layout import STATE, options
-from . import adapter, amd, exporters, network, nfd, nvidia, olm, prometheus
+from . import adapter, amd, drivers, exporters, network, nfd, nvidia, olm, prometheus
 from .cluster import IGNORED, Cluster
 
 # A name, the labels of the operator's pod, and what it does.
@@ -23,7 +23,7 @@ OPERATORS = [
     ("prometheus", prometheus.OPERATOR, prometheus.reconcile),
 ]
 # What operands do to the nodes where their pods run.
-OPERANDS = [amd.run_operands, nvidia.run_operands, network.run_operands, exporters.write_pages]
+OPERANDS = [drivers.apply_faults, amd.run_operands, nvidia.run_operands, network.run_operands, exporters.write_pages]
 # Hardware changes raise no event.
 RESCAN_SECONDS = 2
 

@@ -2,6 +2,7 @@
 
 from .. import machines
 from ..crds import ATTACHMENT, HOST_DEVICE, IP_POOL, MACVLAN, NIC_POLICY
+from . import drivers
 from .cluster import Workload, owned_by
 
 OPERATOR = {"app.kubernetes.io/name": "network-operator"}
@@ -28,7 +29,10 @@ def reconcile(cluster, operator):
         if policy["metadata"]["name"] == "nic-cluster-policy":
             if "nvIpam" in policy["spec"] and not cluster.api.get(IP_POOL.path):
                 IP_POOL.install(cluster.api)
-            ready = cluster.run(policy, operator["metadata"]["namespace"], list(_operands(policy["spec"])))
+            operands = list(_operands(cluster, policy["spec"]))
+            ready = cluster.run(policy, operator["metadata"]["namespace"], operands)
+            for workload in (item for item in operands if item.on_delete):
+                drivers.upgrade(cluster, workload, policy["spec"]["ofedDriver"], "ofed")
             state = "ready" if ready else "notReady"
         cluster.report(NIC_POLICY, policy, {"state": state})
     for crd in (HOST_DEVICE, MACVLAN):
@@ -45,12 +49,16 @@ def reconcile(cluster, operator):
             cluster.report(crd, network, {"state": "ready"})
 
 
-def _operands(spec):
+def _operands(cluster, spec):
     for (*sections, key), (name, selector) in OPERANDS.items():
         if settings := (spec.get(sections[0], {}) if sections else spec).get(key):
-            yield Workload(
+            workload = Workload(
                 name, "{repository}/{image}:{version}".format(**settings), selector, spec.get("tolerations", [])
             )
+            if key == "ofedDriver":
+                image = drivers.image(cluster, settings)
+                workload = workload._replace(image=image, labels={"nvidia.com/ofed-driver": ""}, on_delete=True)
+            yield workload
 
 
 def run_operands(cluster):

@@ -4,7 +4,7 @@ import json
 
 from .. import machines
 from ..crds import CLUSTER_POLICY
-from . import exporters
+from . import drivers, exporters
 from .cluster import NODES, Workload, labels_of, now
 
 OPERATOR = {"app.kubernetes.io/component": "gpu-operator"}
@@ -31,7 +31,10 @@ def reconcile(cluster, operator):
         cluster.label(node, PRESENT if node in gpu_nodes else {}, "nvidia.com/gpu.present")
     for policy in sorted(cluster.items(CLUSTER_POLICY), key=lambda item: item["metadata"]["creationTimestamp"])[:1]:
         # With no GPU at all it is ready too.
-        ready = not gpu_nodes or cluster.run(policy, namespace, list(_operands(policy["spec"])))
+        operands = list(_operands(cluster, policy["spec"]))
+        ready = not gpu_nodes or cluster.run(policy, namespace, operands)
+        for workload in (item for item in operands if item.on_delete):
+            drivers.upgrade(cluster, workload, policy["spec"]["driver"], "gpu")
         if gpu_nodes and policy["spec"]["dcgmExporter"].get("enabled", True):
             cluster.expose(
                 policy, namespace, "nvidia-dcgm-exporter", {"app": "nvidia-dcgm-exporter"}, "gpu-metrics", 9400
@@ -48,27 +51,34 @@ def reconcile(cluster, operator):
         cluster.report(CLUSTER_POLICY, policy, status)
 
 
-def _operands(spec):
+def _operands(cluster, spec):
     for section, (name, image) in OPERANDS.items():
         settings = spec[section]
         if settings.get("enabled", True):
+            is_driver = section == "driver"
             if "version" in settings:
-                image = "{repository}/{image}:{version}".format(**settings)
+                image = (
+                    drivers.image(cluster, settings)
+                    if is_driver
+                    else "{repository}/{image}:{version}".format(**settings)
+                )
             yield Workload(
                 name=name,
                 image=image,
                 selector=PRESENT,
                 tolerations=spec["daemonsets"].get("tolerations", []),
-                gate=() if section == "driver" else ("driver-validation", image),
-                labels={"app": name},
+                gate=() if is_driver else ("driver-validation", image),
+                labels={"app": name, **({"app.kubernetes.io/component": "nvidia-driver"} if is_driver else {})},
+                on_delete=is_driver,
                 env={"CONFIG": settings.get("config", {}).get("name", "")},
                 command=exporters.command(9400) if section == "dcgmExporter" else (),
             )
 
 
 def run_operands(cluster):
-    for node in cluster.operand_pods("nvidia-driver-daemonset"):
-        machines.driver(node).touch()
+    for node, pod in cluster.operand_pods("nvidia-driver-daemonset").items():
+        machines.load_driver(node, drivers.version_of(pod))
+        cluster.label(node, {"nvidia.com/cuda.driver-version.full": drivers.version_of(pod)}, "nvidia.com/cuda.driver-")
     plugins = cluster.operand_pods("nvidia-device-plugin-daemonset")
     for name, node in cluster.nodes.items():
         cards, labels = len(machines.working_gpus(name, "10de")) * (name in plugins), labels_of(node)

@@ -58,6 +58,7 @@ CAUSES = (
         "A MIG profile cannot be applied.",
         "Check that the card has this profile, and read the MIG manager's log there.",
     ),
+    Cause("partition-failed", SITE, "AMD's partitions cannot be applied.", "Read the partition manager's log there."),
     Cause("not-shared", SITE, "Time-slicing is not in effect.", "Read the device plugin's log there."),
     Cause("rdma-failed", SITE, "The Network Operator refuses one of our objects.", "Read the Network Operator's log."),
     Cause(

@@ -10,6 +10,8 @@ driver:
   repository: nvcr.io/nvidia
   image: driver
   version: "595.91.07"
+  upgradePolicy:
+    autoUpgrade: true
 toolkit:
   enabled: true
   repository: nvcr.io/nvidia/k8s
