@@ -80,7 +80,7 @@ def member(node: Node, entry: Entry | None, levers: Sequence[Lever], record: Rec
             continue
         concerned = True
         # A node that joined while a wave was changing has the new value, but has not been proven with it.
-        if running != wanted or earlier or (record.open and resting not in (None, wanted)):
+        if running != wanted or earlier or lever.is_pinned(node) or (record.open and resting not in (None, wanted)):
             chosen.append(lever)
             goal[title] = wanted
             previous[title] = earlier or (resting if resting != wanted else None) or running or wanted

@@ -46,6 +46,10 @@ class Lever:
         """What the shared objects say between waves, where they have a say."""
         return None
 
+    def is_pinned(self, node: Node) -> bool:
+        """Only a turn in a rollout makes it safe to take a pin off, even where the node has caught up by itself."""
+        return False
+
     def excuse(self, node: Node) -> str | None:
         """Why the node must be left as it is."""
         return None

@@ -88,9 +88,12 @@ class DriverPods(Lever):
     def resting(self, node: Node) -> str:
         return self._resting
 
+    def is_pinned(self, node: Node) -> bool:
+        return self._skip in node.annotations.get(rollouts.PINS, "")
+
     def excuse(self, node: Node) -> str | None:
-        ours = self._skip in node.annotations.get(rollouts.PINS, "")
-        return f"It has the label {self._skip}." if node.labels.get(self._skip) == "true" and not ours else None
+        theirs = node.labels.get(self._skip) == "true" and not self.is_pinned(node)
+        return f"It has the label {self._skip}." if theirs else None
 
     def holds(self, nodes: Sequence[Node]) -> Fields:
         """The skip label would miss a node that joins, and leave the others due for an eviction once it is lifted."""
@@ -152,4 +155,6 @@ class DriverPods(Lever):
 
     def pins(self, node: Node, forward: bool) -> dict[str, str]:
         behind = self.running(node) not in (None, self._final(forward))
+        entry = self._context.entries.get(node.name)
+        behind = behind or (self.is_pinned(node) and not (entry and entry.step in ("done", "rolled-back")))
         return {self._skip: "true"} if behind and not self.excuse(node) else {}
