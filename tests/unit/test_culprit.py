@@ -258,6 +258,18 @@ def test_dumps_in_which_every_call_ended_show_nothing(tmp_path):
     assert diagnosis(write_dumps(tmp_path, {rank: [] for rank in range(8)}, missing=[7]))["findings"] == []
 
 
+def test_many_dumps_are_loaded_side_by_side_with_the_same_results(tmp_path):
+    calls, warnings = [entry("0", 1), entry("0", 2, ended=False)], []
+    for rank in range(40):
+        write_dump(tmp_path, rank, {"0": range(40)}, calls[:1] if rank == 33 else calls)
+    (tmp_path / "nccl_trace_rank_40").write_bytes(pickle.dumps({"entries": []})[:9])
+    assert blamed(diagnosis(tmp_path, warn=warnings.append)) == (33, None, "rank-stalled")
+    assert "nccl_trace_rank_40. It is no whole" in warnings[0]
+    (tmp_path / "nccl_trace_rank_40").write_bytes(pickle.dumps({"entries": [ValueError()]}))
+    with pytest.raises(Error, match=r"names the class builtins\.ValueError"):
+        diagnosis(tmp_path)
+
+
 def test_a_pickle_that_names_a_class_is_refused_and_half_a_dump_is_passed_over(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import Enum
@@ -9,6 +10,7 @@ from typing import Any
 
 from .masking import masked
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # A Kubernetes object or Helm values.
 Json = dict[str, Any]
 # A module's options as Ansible gives them, and its result as Ansible takes it.
@@ -103,6 +105,8 @@ class Task:
 
     def execute(self, run: Callable[[Params, Task], Result], params: Params) -> Result:
         """Run a module's function. A failure still reports what was changed before it."""
+        # A large cluster is millions of small objects. By default, looking for cycles takes longer than parsing them.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             result = run(params, self)
         except Error as error:

@@ -26,11 +26,7 @@ def diagnose(
             unread.append(f"Cannot read {log.source}. {error}")
             _distrust_exit(job, log)
     reader.finish()
-    for path in dump_paths:
-        try:
-            dumps.read(path, job)
-        except Unreadable as error:
-            unread.append(f"Cannot read {path}. {error}")
+    unread += dumps.read(dump_paths, job)
     job.used_nccl = reader.explainer.used_nccl
     layout.assemble(job)
     verdict, count = culprit.judge(job), len(logs) + len(dump_paths) - len(unread)

@@ -7,10 +7,15 @@ import gc
 import io
 import json
 import math
+import multiprocessing
+import os
 import pickle
 import re
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
 
 from .._base.decoding import as_text
 from .._base.task import Error
@@ -18,6 +23,7 @@ from .files import Unreadable, opened, without_suffixes
 from .job import MOST_RANKS, WORLD, Job, Rank, call
 
 _MOST_MEBIBYTES = 256
+_MANY, _MOST_PROCESSES = 32, 4
 # How many of a group's last calls are compared between the ranks, beside those that had not ended.
 _COMPARED = 16
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
@@ -25,6 +31,11 @@ _JSON = re.compile(
     r'\s*\{\s*"(entries|pg_config|pg_status|comm_lib_version|nccl_version|nccl_comm_state'
     r'|version": *"\d[.\d]*",\s*"(entr|pg_|comm_|nccl_))'
 )
+
+
+class _Loaded(NamedTuple):
+    rank: Rank
+    groups: dict[str, array[int]]
 
 
 class _DataOnly(pickle.Unpickler):
@@ -38,14 +49,47 @@ def is_dump(path: str) -> bool:
     return bool(_PICKLE.match(start) or _JSON.match(as_text(io.BytesIO(start), errors="replace").read()))
 
 
-def read(path: str, job: Job) -> None:
+def read(paths: Sequence[str], job: Job) -> list[str]:
+    """Return what is wrong with those that cannot be read.
+
+    Nearly all the time goes on loading, so several cores do it.
+    """
+    if len(paths) < _MANY:
+        return _add(paths, map(_load, paths), job)
+    # Forked, since a new process could not import the collection.
+    pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES), multiprocessing.get_context("fork"))
+    try:
+        return _add(paths, pool.map(_load, paths, chunksize=8), job)
+    except BrokenExecutor:
+        raise Error("A process that was loading the dumps was killed, most likely for lack of memory.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _add(paths: Sequence[str], loaded: Iterable[_Loaded | Unreadable], job: Job) -> list[str]:
+    unread = []
+    for path, item in zip(paths, loaded):
+        if isinstance(item, Unreadable):
+            unread.append(f"Cannot read {path}. {item}")
+            continue
+        for name in [name for name in item.groups if name not in job.groups]:
+            job.groups[name] = list(item.groups[name])
+            job.size = max(job.size, max(job.groups[name], default=-1) + 1)
+        job.add(item.rank)
+    return unread
+
+
+def _load(path: str) -> _Loaded | Unreadable:
     with opened(path) as file:
         data = b"".join(_pieces(file, path))
     try:
         with _no_collecting():
             dump = _DataOnly(io.BytesIO(data)).load() if _PICKLE.match(data) else json.load(as_text(io.BytesIO(data)))
-            job.add(_rank(dump, _number(path), job))
+            groups = {name: _members(str(group["ranks"])) for name, group in dump.get("pg_config", {}).items()}
+            loaded = _Loaded(_rank(dump, _number(path)), groups)
             del dump
+    except Unreadable as error:
+        return error
     except Error as error:
         raise Error(f"{path} is a pickle that {error}. A flight recorder dump names none, so it is refused.") from None
     except (
@@ -60,7 +104,14 @@ def read(path: str, job: Job) -> None:
         MemoryError,
     ) as error:
         # A rank that was killed while it dumped leaves half a file.
-        raise Unreadable(f"It is no whole flight recorder dump ({type(error).__name__}: {error}).") from None
+        return Unreadable(f"It is no whole flight recorder dump ({type(error).__name__}: {error}).")
+    return loaded
+
+
+@lru_cache(maxsize=64)
+def _members(ranks: str) -> array[int]:
+    """Every member's dump lists the whole group."""
+    return array("l", (member for member in map(int, json.loads(ranks)) if 0 <= member < MOST_RANKS))
 
 
 def _pieces(file: io.BufferedIOBase, path: str) -> Iterator[bytes]:
@@ -88,13 +139,8 @@ def _number(path: str) -> int:
     return int(found[1])
 
 
-def _rank(dump: dict[str, Any], number: int, job: Job) -> Rank:
+def _rank(dump: dict[str, Any], number: int) -> Rank:
     rank = Rank(number=number, dumped=True)
-    for name, group in dump.get("pg_config", {}).items():
-        if name not in job.groups:
-            members = json.loads(group["ranks"]) if isinstance(group["ranks"], str) else group["ranks"]
-            job.groups[name] = [member for member in map(int, members) if 0 <= member < MOST_RANKS]
-            job.size = max(job.size, max(job.groups[name], default=-1) + 1)
     by_group: dict[str, list[dict[str, Any]]] = {}
     # A dump of a rank that has called nothing has no entries.
     for entry in dump["entries"] if "version" not in dump else dump.get("entries", ()):
