@@ -63,6 +63,18 @@ def test_the_probe_gets_constraints_with_ipc_lock_only_for_its_run(lab):
 
 
 @pytest.mark.thorough
+def test_a_rollout_names_the_first_driver_version_and_leaves_the_policy_ours(lab):
+    def driver():
+        return lab.get("clusterpolicy", "gpu-cluster-policy")["spec"]["driver"]
+
+    lab.converge(nvidia_gpu_driver_enabled=True).passed()
+    assert "version" not in driver()
+    lab.roll(nvidia_gpu_driver_enabled=True, nvidia_gpu_driver_version="580.65.06").passed()
+    assert (driver()["version"], driver()["image"]) == ("580.65.06", "driver")
+    assert lab.converge(nvidia_gpu_driver_enabled=True).passed().changed == 0
+
+
+@pytest.mark.thorough
 def test_uninstall_removes_only_ours(lab):
     rule = {"apiVersion": "nfd.openshift.io/v1alpha1", "metadata": {"name": "theirs", "namespace": "default"}}
     uninstall_spares_theirs(lab, "openshift-amd-gpu", rule)

@@ -50,6 +50,13 @@ def test_a_bad_version_stops_at_the_canary(lab, fault, options, cause):
     assert [node for node, uid in uids(lab).items() if uid != before[node]] == ["gpu-1"]
 
 
+def test_it_does_not_start_while_the_operator_is_upgrading_a_node(lab):
+    lab.kubectl("label", "node", "gpu-2", "nvidia.com/gpu-driver-upgrade-state=drain-required")
+    lab.roll(**NEXT[1]).failed("upgrading the NVIDIA driver of gpu-2 by itself")
+    assert (cordoned(lab), lab.converge(**NEW[1]).passed().changed) == ([], 0)
+    lab.kubectl("label", "node", "gpu-2", "nvidia.com/gpu-driver-upgrade-state-")
+
+
 @pytest.mark.thorough
 def test_a_version_that_does_not_exist_is_taken_back(lab):
     rollouts.stops_at_the_canary(lab, LABEL, NEW, version("580.x"), "image-pull")

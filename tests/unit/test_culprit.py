@@ -192,6 +192,7 @@ FORMS = {
     ".log srun": each_line(lambda line, host: f" {int(host[-1]) - 1}: {line}"),
     ".log no-break spaces": each_line(lambda line, host: line.replace(" ", "\xa0")),
     ".log CRLF": each_line(lambda line, host: line + "\r"),
+    ".log CR": lambda text, host: text.replace("\n", "\r").encode(),
     ".log UTF-16": lambda text, host: text.encode("utf-16"),
     ".log rotated": lambda text, host: bytes(64) + text.encode(),
     ".log.gz": lambda text, host: gzip.compress(text.encode()),

@@ -93,4 +93,5 @@ def _modified(path: str) -> str:
 def _chunks(path: str) -> Iterator[str]:
     with opened(path) as file, as_text(file, errors="replace", newline="") as text:
         while chunk := text.read(CHUNK):
-            yield chunk
+            # Among line feeds, a carriage return is a progress bar's, and must not shift the lines' numbers.
+            yield chunk if "\n" in chunk else chunk.replace("\r", "\n")

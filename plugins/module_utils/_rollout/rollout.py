@@ -19,7 +19,7 @@ from .levers.base import Context, Lever
 from .levers.finding import levers_of
 from .members import Member, member, next_nodes, spare_partner, to_probe
 from .settings import Settings
-from .shared import Shared
+from .shared import Fields, Shared
 from .site import Site
 from .steps import Steps
 
@@ -102,7 +102,9 @@ class Run:
         """Return why it has stopped, if it has."""
         record = self._record
         if not record.open:
-            retrying = record.finished and all(item.step == "skipped" for item in self._waiting(self._look()))
+            members = self._look()
+            self._holds(members)  # What cannot be held is refused before anything is written.
+            retrying = record.finished and all(item.step == "skipped" for item in self._waiting(members))
             record.number += record.finished and not retrying
             record.open, record.finished = True, False
             rollouts.write(self._client, record)
@@ -119,13 +121,15 @@ class Run:
                 self._wait(out, time.monotonic() - started)
 
     def _turn_around(self, members: Sequence[Member]) -> bool:
-        """Bring the nodes that are out in line with a stop, or with other variables."""
+        """Bring the nodes that are out in line with a stop, other variables, or their own failure."""
         turned = False
         for item in members:
             if not (item.entry and item.in_flight) or item.step in ("restoring", "reproving"):
                 continue
             back = bool(self._record.stopping) or item.goes_back
-            if back and item.step == "draining" and (item.arrived if item.goes_back else self._is_untouched(item)):
+            unneeded = back and (item.arrived if item.goes_back else self._is_untouched(item))
+            # The jobs of a node that has gone down never end, and it would keep its place in the wave.
+            if item.step == "draining" and (unneeded or not item.node.ready):
                 self._steps.give_back_untouched(item)
             elif back:
                 self._steps.turn_to(item, "restoring")
@@ -162,7 +166,7 @@ class Run:
                 item for item in idle if item.step == step and not item.jobs_among(jobs.on(self._client, item.name))
             ]
             if batch:
-                self._hold(members)
+                self._shared.set(self._holds(members), hold=True)
                 self._steps.change(batch, back=step == "restoring")
                 return True
         due = to_probe(members)
@@ -172,10 +176,9 @@ class Run:
             if (batch := [item for item in due if item.step == step])
         )
 
-    def _hold(self, members: Sequence[Member]) -> None:
+    def _holds(self, members: Sequence[Member]) -> Fields:
         nodes = [item.node for item in members]
-        holds = {field: value for lever in self._used(members) for field, value in lever.holds(nodes).items()}
-        self._shared.set(holds, hold=True)
+        return {field: value for lever in self._used(members) for field, value in lever.holds(nodes).items()}
 
     def _used(self, members: Sequence[Member]) -> list[Lever]:
         titles = {title for item in members for title in (*item.goal, *(item.entry.goal if item.entry else ()))}

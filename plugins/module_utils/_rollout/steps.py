@@ -10,7 +10,6 @@ from dataclasses import replace
 from .._base.task import Change, Error
 from .._base.text import listing
 from .._install import rollouts
-from .._inventory.cards import VENDORS
 from .._inventory.nodes import read_nodes
 from .._kube.client import ApiError
 from .._kube.obstacles import Obstacle, settle
@@ -103,6 +102,7 @@ class Steps:
     def _until_usable(self, batch: Sequence[Member], values: dict[str, dict[Lever, str]]) -> dict[str, str]:
         """Return what is wrong with each node that does not get there."""
         arrived: set[str] = set()
+        vendors = {vendor.name for item in batch for vendor in item.node.vendors}
 
         def check(watcher: Watcher) -> Iterator[Obstacle]:
             for lever in {lever for item in batch for lever in item.levers}:
@@ -120,7 +120,7 @@ class Steps:
                 else:
                     arrived.add(node.name)
             # Until then a node lacks its GPUs by right.
-            for obstacle in check_for(VENDORS)(watcher) if arrived else ():
+            for obstacle in check_for(vendors)(watcher) if arrived else ():
                 if obstacle.node in arrived or not (obstacle.node or obstacle.behind_nodes):
                     yield obstacle
 
