@@ -117,7 +117,11 @@ def test_a_config_file_is_checked_against_the_exporter_that_the_cards_need(lab, 
     path = tmp_path / "config.json"
     path.write_text('{"GPUConfig": {"Fields": ["PCIE_NACK_RECEIVED_COUNT"]}}')
     before = lab.written()
-    lab.converge(amd_gpu_exporter_config_file=str(path)).failed("v1.3.0", "Did you mean PCIE_NAC_RECEIVED_COUNT?")
+    later_name = lab.converge("--check", amd_gpu_exporter_config_file=str(path)).passed().text
+    assert "for exporter v1.3.0: GPUConfig.Fields has PCIE_NACK_RECEIVED_COUNT, which this release lacks" in later_name
+    assert "Did you mean PCIE_NAC_RECEIVED_COUNT?" in later_name
+    path.write_text('{"GPUConfig": {"Fields": ["GPU_HEALHT"]}}')
+    lab.converge(amd_gpu_exporter_config_file=str(path)).failed("unknown name GPU_HEALHT", "Did you mean GPU_HEALTH?")
     assert lab.written() == before
     path.write_bytes(b'\xef\xbb\xbf{\r\n"gpuconfig": {"fields": ["gpu_health"]}\r\n}\r\n')
     planned = lab.converge("--check", "--diff", amd_gpu_exporter_config_file=str(path)).passed()
@@ -163,6 +167,7 @@ def test_nccl_never_falls_back_to_the_cpu(lab):
     assert outcome in (("fail", "cpu-only-torch", {"untested"}), ("fail", "no-gpu-visible", {"suspect"}))
 
 
+@pytest.mark.thorough
 def test_pools_replace_the_default_and_must_not_share_a_node(lab):
     lab.kubectl("label", "nodes", "gpu-1", "gpu-2", "pool=a")
     lab.kubectl("label", "nodes", "gpu-2", "gpu-3", "gpu-4", "rack=7")
@@ -188,6 +193,7 @@ def test_pools_replace_the_default_and_must_not_share_a_node(lab):
     assert lab.names("configmaps", *NAMESPACE) == ["a-exporter", "b-exporter", "kube-root-ca.crt"]
 
 
+@pytest.mark.thorough
 def test_a_wrong_image_ends_the_wait_and_blames_no_node(lab):
     pools = [{"name": "a", "selector": {"pool": "a"}}]
     result = lab.module("amd_gpu", {"pools": pools, "device_plugin_version": "0.0.0"})

@@ -13,6 +13,7 @@ def pair_mbits(report, node):
     return [pair["busbw"] * 8000 for pair in report["pairs"] if node in pair["nodes"]]
 
 
+@pytest.mark.thorough
 def test_slow_node_is_named_and_others_pass(lab, fault):
     fault("slow", "gpu-3", "--mbit", "400")
     play = lab.probe().failed("slow-node")

@@ -6,6 +6,7 @@ from integration.rollouts import cordoned, labelled, nodes, states
 
 from lab.shell import until
 
+pytestmark = pytest.mark.thorough
 LAB = "--nodes 3 --cards MI300X"
 LABEL, GPU = "amd.com/gpu.driver-version", "amd.com/gpu"
 # With this policy the operator would drain and reboot every node by itself.
@@ -28,28 +29,23 @@ def _installed(lab):
     lab.converge(**OLD[1]).passed()
 
 
-@pytest.mark.thorough
 def test_every_node_gets_the_driver_and_the_job_ends_by_itself(lab):
     with rollouts.rolls_past_a_job(lab, LABEL, GPU, OLD, NEW):
         driver = lab.get("deviceconfigs", "-A")["items"][0]["spec"]["driver"]
         assert (driver["version"], driver["upgradePolicy"]["enable"]) == (OLD[0], False)
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"), [pytest.param((), "slow-node", marks=pytest.mark.thorough), (("--dead",), "gpus-missing")]
-)
+@pytest.mark.parametrize(("options", "cause"), [((), "slow-node"), (("--dead",), "gpus-missing")])
 def test_a_bad_version_stops_at_the_canary(lab, fault, options, cause):
     fault("version", BAD[0], *options)
     rollouts.stops_at_the_canary(lab, LABEL, version(labelled(lab, LABEL)[0]), BAD, cause)
 
 
-@pytest.mark.thorough
 def test_without_the_operators_policy_site_moves_the_nodes_itself(lab):
     lab.converge(**{**version("6.4.4")[1], "amd_gpu_spec": {}}).passed()
     until("the nodes to run it", lambda: labelled(lab, LABEL) == ["6.4.4"] * 3)
 
 
-@pytest.mark.thorough
 def test_a_profile_is_cut_anew_node_by_node_once_nothing_would_be_evicted(lab):
     def layout(mode):
         profile = {"profiles": [{"computePartition": mode, "memoryPartition": "NPS1"}]}

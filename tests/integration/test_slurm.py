@@ -118,6 +118,7 @@ def hang(lab, **variables):
     return process
 
 
+@pytest.mark.thorough
 def test_a_node_that_we_drained_is_tested_again_with_no_users_job_and_released(lab, fault):
     run("scontrol", "update", "NodeName=gpu-1", "State=DRAIN", "Reason=gpuready: node-unreachable")
     run("scontrol", "update", "NodeName=gpu-5", "State=DRAIN", "Reason=new fans")

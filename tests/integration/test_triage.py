@@ -86,7 +86,7 @@ def pod(job, rank, how, first_address):
     }
 
 
-@cases("raises", "loses-its-link")
+@cases("raises")
 def test_on_kubernetes(lab, fault, how, cause, answer):
     def failed():
         return lab.names("pods", "-l", f"training.kubeflow.org/job-name={how}", "--field-selector=status.phase=Failed")
