@@ -9,8 +9,8 @@ import sys
 import pytest
 import yaml
 
-from lab.layout import API, PROGRAMS, ROOT, STATE, TORCH_IMAGE
-from lab.shell import run, until
+from lab.layout import API, ROOT, STATE, TORCH_IMAGE
+from lab.shell import until
 
 LAB = "--nodes 6 --slurm"
 FOUR = ["gpu-2", "gpu-3", "gpu-4", "gpu-5"]
@@ -138,15 +138,6 @@ def test_a_node_that_never_shows_up_or_drops_out_is_named(lab, archive):
         dict(zip(FOUR, ["healthy", "healthy", "untested", "untested"])),
     ), done.stdout + done.stderr
     assert ("gpu-4: node-absent" in done.stdout, "It dropped out" in done.stdout) == (True, True)
-
-
-def test_under_torchrun_it_needs_nothing_but_an_old_python_and_torch(archive):
-    argv = [PROGRAMS / "old-torch/bin/python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    output = run(
-        *argv, archive, "--backend", "gloo", "--max-bytes", 4096, "--collective", "broadcast", cwd=archive.parent
-    )
-    report = json.loads((archive.parent / "reports/ddp_probe.json").read_text())
-    assert (report["verdict"], report["groups"][0]["ranks"], output.count("] OK")) == ("pass", 2, 2)
 
 
 @pytest.mark.thorough

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from lab.layout import OLD_TORCH, ROOT
+from lab.shell import run
 
 LOCAL = {"ddp_probe_launcher": "local", "ddp_probe_backend": "gloo"}
 # Real torch, except that one element of each large sum is wrong where CORRUPT is set.
@@ -186,3 +187,14 @@ def test_diagnose_reads_folders_and_the_filter_agrees(ansible, tmp_path):
     (logs / "cut.log.xz").write_text(cause)
     ansible.play("playbooks/diagnose.yml", diagnose_files=str(logs)).failed("Cannot read", "cut.log.xz")
     assert not (ansible.reports / "diagnosis.json").exists()
+
+
+def test_under_torchrun_it_needs_nothing_but_an_old_python_and_torch(ansible):
+    ansible.play("playbooks/standalone.yml").passed()
+    archive = ansible.reports / "ddp_probe.pyz"
+    argv = [OLD_TORCH / "bin/python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    output = run(
+        *argv, archive, "--backend", "gloo", "--max-bytes", 4096, "--collective", "broadcast", cwd=archive.parent
+    )
+    report = json.loads((archive.parent / "reports/ddp_probe.json").read_text())
+    assert (report["verdict"], report["groups"][0]["ranks"], output.count("] OK")) == ("pass", 2, 2)
