@@ -192,7 +192,7 @@ def test_diagnose_reads_folders_and_the_filter_agrees(ansible, tmp_path):
 def test_under_torchrun_it_needs_nothing_but_an_old_python_and_torch(ansible):
     ansible.play("playbooks/standalone.yml").passed()
     archive = ansible.reports / "ddp_probe.pyz"
-    argv = [OLD_TORCH / "bin/python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    argv = [OLD_TORCH / "python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     output = run(
         *argv, archive, "--backend", "gloo", "--max-bytes", 4096, "--collective", "broadcast", cwd=archive.parent
     )
