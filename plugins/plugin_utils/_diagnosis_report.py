@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from ..module_utils._base.files import write_atomically
 from ..module_utils._diagnose.document import Diagnosis, RankEntry
 from ..module_utils._diagnose.failures import seconds
 from ..module_utils._diagnose.summary import headline, who
@@ -28,8 +27,7 @@ def retire(folder: Path) -> None:
 
 def write(folder: Path, diagnosis: Diagnosis) -> None:
     _files.write_json(folder / "diagnosis.json", diagnosis)
-    with _files.writing_to(folder):
-        write_atomically(folder / "diagnosis.html", _page(diagnosis))
+    _files.write_page(folder / "diagnosis.html", _page(diagnosis))
 
 
 def _page(diagnosis: Diagnosis) -> str:

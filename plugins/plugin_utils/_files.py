@@ -30,6 +30,11 @@ def write_json(path: Path, report: Mapping[str, object]) -> None:
         write_atomically(path, f"{{\n{entries}\n}}\n")
 
 
+def write_page(path: Path, page: str) -> None:
+    with writing_to(path.parent):
+        write_atomically(path, page)
+
+
 def retired(path: Path) -> Path:
     return path.with_name(f"{path.name}.previous")
 

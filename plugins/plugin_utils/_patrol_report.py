@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 
-from ..module_utils._base.files import write_atomically
 from ..module_utils._base.findings import describe
 from ..module_utils._base.task import Result
 from ..module_utils._base.text import listing, plural
@@ -91,8 +90,7 @@ def retire(folder: Path) -> None:
 
 def write(folder: Path, patrol: Patrol) -> None:
     _files.write_json(folder / "gpu_patrol.json", patrol)
-    with _files.writing_to(folder):
-        write_atomically(folder / "gpu_patrol.html", _page(patrol))
+    _files.write_page(folder / "gpu_patrol.html", _page(patrol))
 
 
 def _trend(node: NodeEntry) -> str:

@@ -23,6 +23,11 @@ Figures = dict[str, float]
 Values = dict[str, str]
 
 
+def in_words(values: Values) -> list[str]:
+    """As a record's `refused` names them, such as "NVIDIA driver 580.65.06"."""
+    return [f"{title} {value}" for title, value in values.items()]
+
+
 @dataclass
 class Entry:
     rollout: int
@@ -47,7 +52,7 @@ class Entry:
 
     @property
     def changes(self) -> list[str]:
-        return [f"{title} {value}" for title, value in self.goal.items()]
+        return in_words(self.goal)
 
 
 def parse(text: str, node: str) -> Entry:

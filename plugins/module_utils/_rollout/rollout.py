@@ -14,7 +14,7 @@ from .._kube import node_labels
 from .._kube.lease import exclusively
 from .._probe.settings import Settings as ProbeSettings
 from . import jobs, result
-from .entries import Entries
+from .entries import Entries, in_words
 from .levers.base import Context, Lever
 from .levers.finding import levers_of
 from .members import Member, member, next_nodes, spare_partner, to_probe
@@ -88,7 +88,7 @@ class Run:
         try:
             if self._record.stopping:
                 stopped_for, why = set(self._record.stopping_for), self._roll()
-                wanted = {f"{title} {value}" for item in self._look() for title, value in item.goal.items()}
+                wanted = {change for item in self._look() for change in in_words(item.goal)}
                 why = why if stopped_for and stopped_for <= wanted else ""
             if not why and (self._record.open or self._waiting(self._look())):
                 why = self._roll()
@@ -240,8 +240,8 @@ class Run:
 def _why_not_forward(members: Sequence[Member]) -> str:
     """The shared objects get a new value only if some node has passed with it."""
 
-    def changes(item: Member) -> set[str]:
-        return {f"{title} {value}" for title, value in item.goal.items() if value != item.previous[title]}
+    def changes(item: Member) -> list[str]:
+        return in_words({title: value for title, value in item.goal.items() if value != item.previous[title]})
 
     asked = {change for item in members for change in changes(item)}
     proven = {change for item in members if item.is_proven for change in changes(item)}

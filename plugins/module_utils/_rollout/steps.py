@@ -17,7 +17,7 @@ from .._kube.watch import Watcher
 from .._probe.settings import Settings as ProbeSettings
 from .._site.readiness import check_for
 from . import gate
-from .entries import Entry, Step, Values
+from .entries import Entry, Step, in_words
 from .gate import Reading
 from .levers.base import Context, Lever
 from .members import Member, with_partners
@@ -93,7 +93,7 @@ class Steps:
             old, new = (entry.goal, entry.previous) if back else (entry.previous, entry.goal)
             self._task.record(Change("roll", f"Node {item.name}", dict(old), dict(new)))
             if not why:
-                self._to(item, "reproving" if back else "proving", f"usable with {listing(_in_words(new))}")
+                self._to(item, "reproving" if back else "proving", f"usable with {listing(in_words(new))}")
             elif back:
                 self._fail(item, why)
             else:
@@ -201,7 +201,3 @@ class Steps:
         self._to(
             item, "restoring", f"failed, and is being put back. {reading.why}", after=reading.figures, why=reading.why
         )
-
-
-def _in_words(values: Values) -> list[str]:
-    return [f"{title} {value}" for title, value in values.items()]
