@@ -11,7 +11,7 @@ from collections import Counter
 from place import Place
 
 from plugins.module_utils._base.text import listing, plural
-from plugins.module_utils._probe.channel import Agent
+from plugins.module_utils._probe.channel import Agent, Outbox
 from plugins.module_utils._probe.launch.base import Conclusion, Roster
 from plugins.module_utils._probe.plan.ledger import Target
 from plugins.module_utils._probe.wire import HEARTBEAT_SECONDS
@@ -19,7 +19,7 @@ from plugins.module_utils._probe.wire import HEARTBEAT_SECONDS
 
 class SocketChannel:
     def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._unsent = connection, bytearray()
+        self._connection, self._outbox = connection, Outbox(connection.send)
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A selector takes a descriptor once, and this one is read and written at the same time.
@@ -32,18 +32,10 @@ class SocketChannel:
         return self._connection.recv(1 << 16) or None
 
     def send(self, data: bytes) -> None:
-        self._unsent += data
-        try:
-            while self._unsent:
-                del self._unsent[: self._connection.send(self._unsent[: 1 << 16])]
-        except BlockingIOError:
-            return
-        except OSError:
-            self._unsent.clear()
-            raise
+        self._outbox.send(data)
 
     def blocked_on(self) -> int | None:
-        return self._writable.fileno() if self._unsent else None
+        return self._writable.fileno() if self._outbox.unsent else None
 
     def close(self) -> None:
         self._writable.close()

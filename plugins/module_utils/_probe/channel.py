@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -21,6 +22,24 @@ class Channel(Protocol):
         """While there is a rest, the descriptor that has to become writable."""
 
     def close(self) -> None: ...
+
+
+class Outbox:
+    """What a channel could not send yet. `write` must not block, and returns how much it took."""
+
+    def __init__(self, write: Callable[[bytearray], int]) -> None:
+        self._write, self.unsent = write, bytearray()
+
+    def send(self, data: bytes) -> None:
+        self.unsent += data
+        try:
+            while self.unsent:
+                del self.unsent[: self._write(self.unsent[: 1 << 16])]
+        except BlockingIOError:
+            return
+        except OSError:
+            self.unsent.clear()
+            raise
 
 
 @dataclass

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from ..._base.masking import is_secret
+from ..channel import Outbox
 from ..settings import Settings
 from .base import Conclusion
 
@@ -43,7 +44,7 @@ class Process:
             os.close(agent_input)
             os.close(agent_output)
         os.set_blocking(self._input, False)
-        self._unsent = bytearray()
+        self._outbox = Outbox(lambda data: os.write(self._input, data))
 
     @property
     def running(self) -> bool:
@@ -56,18 +57,10 @@ class Process:
         return os.read(self._output, 1 << 16) or None
 
     def send(self, data: bytes) -> None:
-        self._unsent += data
-        try:
-            while self._unsent:
-                del self._unsent[: os.write(self._input, self._unsent[: 1 << 16])]
-        except BlockingIOError:
-            return
-        except OSError:
-            self._unsent.clear()
-            raise
+        self._outbox.send(data)
 
     def blocked_on(self) -> int | None:
-        return self._input if self._unsent else None
+        return self._input if self._outbox.unsent else None
 
     def end(self) -> None:
         os.close(self._input)
