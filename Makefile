@@ -3,7 +3,7 @@ BIN := .venv/bin
 LAB := tests/lab/lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo lint unit test test-all benchmark specs sanity
+.PHONY: setup demo lint unit test benchmark specs sanity
 
 .venv/installed: requirements.txt tests/requirements.txt
 	$(PYTHON) -m venv .venv
@@ -26,11 +26,11 @@ unit: .venv/installed
 	$(BIN)/pytest tests/unit -m "not large"
 
 # The lab's first tests mostly wait, so all that needs no lab runs beside them.
-test: LAB_TESTS = not thorough
-test test-all: setup
+test: setup
 	nice sh -c '$(MAKE) lint && $(BIN)/pytest -p no:cacheprovider tests/unit' > .lab/beside.log 2>&1 & beside=$$!; \
-	$(BIN)/pytest tests/integration -m "$(LAB_TESTS)"; in_lab=$$?; \
+	$(BIN)/pytest tests/integration --durations=30; in_lab=$$?; \
 	wait $$beside; others=$$?; cat .lab/beside.log; exit $$((in_lab || others))
+
 benchmark: setup
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 

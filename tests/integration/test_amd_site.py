@@ -93,7 +93,7 @@ def test_cluster_info_lists_cards_and_owners(lab, in_process):
     assert owners == dict.fromkeys(["nfd", "cert-manager", "kmm", "amd-gpu"], "gpuready")
 
 
-@pytest.mark.parametrize("in_process", [True, pytest.param(False, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("in_process", [True, False])
 def test_a_hand_edit_shows_under_check_and_only_a_real_run_repairs_it(lab, in_process):
     edit = {"spec": {"metricsExporter": {"port": 5001}}, "metadata": {"labels": {"team": "ml"}}}
     lab.kubectl("patch", "deviceconfig", "gpus", *NAMESPACE, "--type=merge", "-p", json.dumps(edit))
@@ -167,7 +167,6 @@ def test_nccl_never_falls_back_to_the_cpu(lab):
     assert outcome in (("fail", "cpu-only-torch", {"untested"}), ("fail", "no-gpu-visible", {"suspect"}))
 
 
-@pytest.mark.thorough
 def test_pools_replace_the_default_and_must_not_share_a_node(lab):
     lab.kubectl("label", "nodes", "gpu-1", "gpu-2", "pool=a")
     lab.kubectl("label", "nodes", "gpu-2", "gpu-3", "gpu-4", "rack=7")
@@ -193,7 +192,6 @@ def test_pools_replace_the_default_and_must_not_share_a_node(lab):
     assert lab.names("configmaps", *NAMESPACE) == ["a-exporter", "b-exporter", "kube-root-ca.crt"]
 
 
-@pytest.mark.thorough
 def test_a_wrong_image_ends_the_wait_and_blames_no_node(lab):
     pools = [{"name": "a", "selector": {"pool": "a"}}]
     result = lab.module("amd_gpu", {"pools": pools, "device_plugin_version": "0.0.0"})

@@ -15,7 +15,7 @@ API = "/apis/custom.metrics.k8s.io/v1beta1/namespaces/serving/pods/*/gpu_utiliza
 WORKLOADS = [{"name": "inference", "namespace": "serving"}]
 
 
-@pytest.fixture(scope="module", params=["nvidia", pytest.param("amd", marks=pytest.mark.thorough)])
+@pytest.fixture(scope="module", params=["nvidia", "amd"])
 def lab(request):
     with running_lab("--nodes", 2, "--gpus", request.param, "--adapters", "none", "--workload") as started:
         started.vendor = request.param

@@ -57,7 +57,6 @@ def test_a_sick_card_is_named_on_both_vendors(lab, fault, launcher, on_amd, on_n
     assert blamed == {(AMD, "1"): on_amd[1], (NVIDIA, "1"): on_nvidia[1]}
 
 
-@pytest.mark.thorough
 def test_a_burn_in_names_a_fault_that_starts_during_it(lab, fault):
     process = lab.start("playbooks/probe.yml", ddp_probe_duration="15s", ddp_probe_nodes="gpu-4,gpu-5,gpu-6")
     read_until(process, "Burn-in: ")

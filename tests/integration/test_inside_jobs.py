@@ -140,7 +140,6 @@ def test_a_node_that_never_shows_up_or_drops_out_is_named(lab, archive):
     assert ("gpu-4: node-absent" in done.stdout, "It dropped out" in done.stdout) == (True, True)
 
 
-@pytest.mark.thorough
 def test_as_an_init_container_it_lets_training_start_or_names_a_slow_node(lab, archive, fault):
     lab.kubectl("create", "configmap", "ddp-probe", f"--from-file={archive}")
     lab.kubectl("label", "nodes", *FOUR, "pool=research")

@@ -1,4 +1,4 @@
-"""The lab leaves nothing behind."""
+"""The lab keeps its services running, and leaves nothing behind."""
 
 import os
 import signal
@@ -31,6 +31,10 @@ def test_the_lab_goes_with_its_owner_and_after_a_crash():
             assert run(LAB, "run", "--", "ip", "route", "show", "default") == ""
             with pytest.raises(LabError, match="already running"):
                 run(LAB, "up")
+            controllers = STATE / "controllers-kube-controller-manager.pid"
+            first = controllers.read_text()
+            run(*keeper.enter(pids=True), "kill", "-KILL", first)
+            until("another controller manager", lambda: controllers.read_text() not in ("", first))
         finally:
             owner.kill()
     until("the lab to go", lambda: traces() == before)

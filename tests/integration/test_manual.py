@@ -60,7 +60,6 @@ def site(lab):
     return own, {**words, "my-site.yml": str(lab.folder / "my-site.yml")}
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_succeeds(lab, site, command):
     own, words = site

@@ -1,6 +1,5 @@
 """AMD and NVIDIA nodes in one cluster, with EFA adapters."""
 
-import pytest
 from integration.platforms import bring_up, uninstall_spares_theirs
 
 LAB = "--gpus mixed --adapters efa"
@@ -25,7 +24,6 @@ def test_both_vendors_share_one_nfd_and_are_probed_apart(lab, fault):
     assert lab.get("node", "gpu-3")["status"]["allocatable"]["vpc.amazonaws.com/efa"] == "2"
 
 
-@pytest.mark.thorough
 def test_uninstall_removes_only_ours(lab):
     rule = {"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "metadata": {"name": "theirs"}}
     # Most Certificates have an owner, such as the Ingress that asked for them.

@@ -1,6 +1,5 @@
 """AMD and NVIDIA nodes on OpenShift, where every operator comes through OLM."""
 
-import pytest
 from integration.platforms import bring_up, uninstall_spares_theirs
 
 from lab import crds
@@ -62,7 +61,6 @@ def test_the_probe_gets_constraints_with_ipc_lock_only_for_its_run(lab):
     assert lab.names("securitycontextconstraints") == []
 
 
-@pytest.mark.thorough
 def test_a_rollout_names_the_first_driver_version_and_leaves_the_policy_ours(lab):
     def driver():
         return lab.get("clusterpolicy", "gpu-cluster-policy")["spec"]["driver"]
@@ -74,7 +72,6 @@ def test_a_rollout_names_the_first_driver_version_and_leaves_the_policy_ours(lab
     assert lab.converge(nvidia_gpu_driver_enabled=True).passed().changed == 0
 
 
-@pytest.mark.thorough
 def test_uninstall_removes_only_ours(lab):
     rule = {"apiVersion": "nfd.openshift.io/v1alpha1", "metadata": {"name": "theirs", "namespace": "default"}}
     uninstall_spares_theirs(lab, "openshift-amd-gpu", rule)

@@ -94,7 +94,6 @@ def test_runs_of_two_cover_the_idle_nodes_and_a_busy_one_once_it_is_free(lab, ac
     )
 
 
-@pytest.mark.thorough
 def test_a_slowed_node_is_caught_by_its_history_and_its_alert_ends_with_its_release(lab, account, fault):
     fault("slow", "gpu-4", "--mbit", "300")
     play, result = patrol(lab, ddp_probe_quarantine=True, **PLACE)

@@ -13,7 +13,6 @@ def pair_mbits(report, node):
     return [pair["busbw"] * 8000 for pair in report["pairs"] if node in pair["nodes"]]
 
 
-@pytest.mark.thorough
 def test_slow_node_is_named_and_others_pass(lab, fault):
     fault("slow", "gpu-3", "--mbit", "400")
     play = lab.probe().failed("slow-node")
@@ -84,7 +83,6 @@ def test_only_a_node_that_we_quarantined_is_released(lab):
     assert "gpuready.cluster/quarantine" not in lab.get("node", "gpu-1")["metadata"]["annotations"]
 
 
-@pytest.mark.thorough
 def test_a_node_that_an_administrator_drained_or_cordoned_anew_stays_theirs(lab, fault):
     assert lab.names("pods") == []
     fault("cut", "gpu-7")

@@ -8,14 +8,14 @@ LEAF = "fabric.topograph.run/tier-0"
 DOWN, SLOW = ((), "uplink-down"), (("--mbit", "300"), "uplink-slow")
 
 
-@pytest.mark.parametrize(("speed", "cause"), [DOWN, pytest.param(*SLOW, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(("speed", "cause"), [DOWN, SLOW])
 def test_a_bad_uplink_is_named_without_labels(lab, fault, speed, cause):
     fault("uplink", "rack-2", *speed)
     play = lab.probe(ddp_probe_step_timeout=3).failed()
     assert (play.found, play.unhealthy) == ([("switch", SECOND_RACK, cause)], dict.fromkeys(SECOND_RACK, "suspect"))
 
 
-@pytest.mark.parametrize(("speed", "cause"), [pytest.param(*DOWN, marks=pytest.mark.thorough), SLOW])
+@pytest.mark.parametrize(("speed", "cause"), [DOWN, SLOW])
 def test_with_labels_its_switch_is_named_and_so_is_a_slow_node_behind_it(lab, fault, speed, cause):
     lab.kubectl("label", "--overwrite", "nodes", "--all", f"{LEAF}=rack-1")
     lab.kubectl("label", "--overwrite", "nodes", *SECOND_RACK, f"{LEAF}=rack-2")

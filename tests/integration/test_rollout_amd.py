@@ -6,7 +6,6 @@ from integration.rollouts import cordoned, labelled, nodes, states
 
 from lab.shell import until
 
-pytestmark = pytest.mark.thorough
 LAB = "--nodes 3 --cards MI300X"
 LABEL, GPU = "amd.com/gpu.driver-version", "amd.com/gpu"
 # With this policy the operator would drain and reboot every node by itself.

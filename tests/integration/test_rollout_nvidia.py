@@ -40,9 +40,7 @@ def test_every_node_gets_the_driver_and_the_job_ends_by_itself(lab):
     assert lab.get("clusterpolicy", "cluster-policy")["spec"]["driver"]["upgradePolicy"]["autoUpgrade"] is True
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"), [((), "slow-node"), pytest.param(("--dead",), "gpus-missing", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize(("options", "cause"), [((), "slow-node"), (("--dead",), "gpus-missing")])
 def test_a_bad_version_stops_at_the_canary(lab, fault, options, cause):
     fault("version", BAD[0], *options)
     before = uids(lab)
@@ -57,12 +55,10 @@ def test_it_does_not_start_while_the_operator_is_upgrading_a_node(lab):
     lab.kubectl("label", "node", "gpu-2", "nvidia.com/gpu-driver-upgrade-state-")
 
 
-@pytest.mark.thorough
 def test_a_version_that_does_not_exist_is_taken_back(lab):
     rollouts.stops_at_the_canary(lab, LABEL, NEW, version("580.x"), "image-pull")
 
 
-@pytest.mark.thorough
 def test_a_killed_rollout_is_rolled_back_by_the_old_variables(lab):
     process = lab.start("playbooks/rollout.yml", **NEXT[1], gpu_rollout_wave=1)
     read_until(process, "gpu-2: usable with")
@@ -77,7 +73,6 @@ def test_a_killed_rollout_is_rolled_back_by_the_old_variables(lab):
     assert lab.converge(**NEW[1]).passed().changed == 0
 
 
-@pytest.mark.thorough
 def test_a_kill_at_each_step_ends_in_the_same_state(lab):
     lab.kubectl("cordon", "gpu-3")
     steps = (
@@ -104,7 +99,6 @@ def test_a_kill_at_each_step_ends_in_the_same_state(lab):
     lab.kubectl("uncordon", "gpu-3")
 
 
-@pytest.mark.thorough
 def test_a_faulty_node_is_skipped_and_kept_from_the_operator_and_a_deadline_minds_budgets(lab, fault):
     was = labelled(lab, LABEL)[1]
     fault("gpu", "gpu-2", "ecc")
@@ -125,7 +119,6 @@ def test_a_faulty_node_is_skipped_and_kept_from_the_operator_and_a_deadline_mind
     assert (labelled(lab, LABEL), labelled(lab, "nvidia.com/gpu-driver-upgrade.skip")) == ([OLD[0]] * 3, [None] * 3)
 
 
-@pytest.mark.thorough
 def test_mig_and_the_rdma_driver_roll_together(lab):
     pools = [{"name": "cut", "selector": {"kubernetes.io/hostname": "gpu-2"}, "mig_profile": "all-3g.40gb"}]
     wanted = {**SITE, "nvidia_gpu_pools": pools, "rdma_network_driver_version": "doca3.5.0-26.07-0.6.0.0-0"}
@@ -138,7 +131,6 @@ def test_mig_and_the_rdma_driver_roll_together(lab):
     assert lab.converge(**wanted).passed().changed == 0
 
 
-@pytest.mark.thorough
 def test_uninstall_removes_what_rollouts_left(lab):
     lab.play("playbooks/uninstall.yml").passed()
     assert "gpuready-rollout" not in lab.names("configmaps", "-n", "kube-system")

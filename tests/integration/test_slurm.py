@@ -37,9 +37,7 @@ def queue():
     return run("squeue", "--noheader", "--format=%i").split()
 
 
-@pytest.mark.parametrize(
-    ("launcher", "nodes"), [("slurm", ""), pytest.param("ssh", "gpu_nodes", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize(("launcher", "nodes"), [("slurm", ""), ("ssh", "gpu_nodes")])
 def test_the_probe_names_a_slow_node_and_a_cut_one(lab, fault, launcher, nodes):
     fault("cut", "gpu-1")
     fault("slow", "gpu-4", "--mbit", "300")
@@ -118,7 +116,6 @@ def hang(lab, **variables):
     return process
 
 
-@pytest.mark.thorough
 def test_a_node_that_we_drained_is_tested_again_with_no_users_job_and_released(lab, fault):
     run("scontrol", "update", "NodeName=gpu-1", "State=DRAIN", "Reason=gpuready: node-unreachable")
     run("scontrol", "update", "NodeName=gpu-5", "State=DRAIN", "Reason=new fans")

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from lab.shell import until
 
 LAB = "--nodes 2 --cards MI300X MI300X-VF"
@@ -31,7 +29,6 @@ def test_mi300x_gets_the_current_chart_and_needs_no_cert_manager(lab):
     assert [(node["cards"], node["allocatable"]) for node in nodes] == [({"MI300X": 2}, 2), ({"MI300X VF": 2}, 2)]
 
 
-@pytest.mark.thorough
 def test_a_version_moves_only_with_its_variable(lab):
     def versions():
         image = lab.get("deviceconfig", "gpus", "-n", "kube-amd-gpu")["spec"]["metricsExporter"]["image"]

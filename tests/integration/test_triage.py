@@ -37,11 +37,6 @@ CASES = [
 OPTIONS = {"ddp_probe_quarantine": True, "ddp_probe_step_timeout": 3}
 
 
-def cases(*always):
-    marked = [pytest.param(*case, marks=() if case[0] in always else pytest.mark.thorough) for case in CASES]
-    return pytest.mark.parametrize(("how", "cause", "answer"), marked)
-
-
 def written(lab, name):
     return json.loads((lab.reports / f"{name}.json").read_text())
 
@@ -86,7 +81,7 @@ def pod(job, rank, how, first_address):
     }
 
 
-@cases("raises")
+@pytest.mark.parametrize(("how", "cause", "answer"), CASES)
 def test_on_kubernetes(lab, fault, how, cause, answer):
     def failed():
         return lab.names("pods", "-l", f"training.kubeflow.org/job-name={how}", "--field-selector=status.phase=Failed")
@@ -104,7 +99,7 @@ def test_on_kubernetes(lab, fault, how, cause, answer):
     lab.kubectl("delete", "pods", "--all", "--force")
 
 
-@cases("is-killed")
+@pytest.mark.parametrize(("how", "cause", "answer"), CASES)
 def test_on_slurm(lab, fault, how, cause, answer):
     (lab.folder / "train.py").write_text(PROGRAM)
     # One runs under torchrun, and the others as srun's own tasks.

@@ -27,6 +27,12 @@ class Api:
     def get(self, path):
         return self.request("GET", path)
 
+    def is_ready(self):
+        try:
+            return self.pool.request("GET", f"{API}/readyz", headers=self.headers, timeout=30).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
     def items(self, path):
         return (self.get(path) or {"items": []})["items"]
 

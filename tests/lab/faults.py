@@ -88,7 +88,7 @@ def api():
 
 def controllers():
     """Stop the controller manager for good."""
-    run(*enter(pids=True), "kill", (STATE / "controllers.pid").read_text())
+    run(*enter(pids=True), "kill", "-STOP", (STATE / "controllers-kube-controller-manager.pid").read_text())
 
 
 def clear():

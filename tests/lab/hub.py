@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+import time
 
 import yaml
 
@@ -25,7 +26,7 @@ from .layout import (
     pod_subnet,
     rack_of,
 )
-from .shell import run, spawn, until
+from .shell import START_SECONDS, keep_running, reap_orphans, run, spawn, until
 from .standins import olm
 
 
@@ -42,8 +43,7 @@ def main():
             print(f"--- {log.name}", *log.read_text(errors="replace").splitlines()[-5:], sep="\n")
         raise
     (STATE / "ready").touch()
-    while True:
-        os.wait()
+    reap_orphans()
 
 
 def _start(nodes):
@@ -58,30 +58,29 @@ def _start(nodes):
     spawn("charts", sys.executable, "-m", "http.server", "--bind", HUB, "-d", SCRATCH / "charts", CHART_PORT)
     _inventory(hosts.start(nodes) if options()["slurm"] else {})
     api = Api()
-    until("the API server", lambda: api.get("/api/v1/namespaces/default"))
+    until("the API server", lambda: api.is_ready() and api.get("/api/v1/namespaces/default"), START_SECONDS)
     common = [f"--kubeconfig={KUBECONFIG}", "--leader-elect=false", "--secure-port=0"]
     signing = ["--service-account-private-key-file=accounts.key", "--root-ca-file=api.crt"]
     # The defaults, 15 s and 5 minutes, would only make the tests wait.
     scaling = ["--horizontal-pod-autoscaler-sync-period=2s", "--horizontal-pod-autoscaler-downscale-stabilization=4s"]
     volumes = f"--flex-volume-plugin-dir={SCRATCH}/volumes"
-    controllers = spawn(
-        "controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200", *scaling
-    )
-    (STATE / "controllers.pid").write_text(str(controllers.pid))
-    spawn("scheduler", "kube-scheduler", *common)
+    keep_running("controllers", "kube-controller-manager", *common, *signing, volumes, "--kube-api-qps=200", *scaling)
+    keep_running("scheduler", "kube-scheduler", *common)
     for node in nodes:
         namespaces = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         started = spawn(node, "nsenter", f"--net=/run/netns/{node}", *namespaces, LAB, "_node", node)
         (STATE / f"{node}.pid").write_text(str(started.pid))
-    until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), seconds=180)
+    until("the nodes", lambda: sum(map(_usable, api.items("/api/v1/nodes"))) == len(nodes), START_SECONDS)
     if options()["openshift"]:
         olm.install(api, nodes)
     if options()["workload"]:
         _workload(api)
     spawn("standins", LAB, "_standins")
     if options()["slurm"]:
-        until("Slurm", lambda: run("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(nodes), 30)
-    until("the default service account", lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
+        states = ["sinfo", "--noheader", "--Node", "--format=%T"]
+        until("Slurm", lambda: run(*states).split() == ["idle"] * len(nodes), START_SECONDS)
+    account = "/api/v1/namespaces/default/serviceaccounts/default"
+    until("the default service account", lambda: api.get(account), START_SECONDS)
 
 
 def _workload(api):
@@ -153,7 +152,7 @@ def _inventory(groups):
 
 
 def serve_api():
-    """Run the API server, and start it again whenever `lab fault api` asks."""
+    """Run the API server, and start it again when it ends or `lab fault api` asks."""
     restart = STATE / "restart-api"
     while True:
         server = spawn(
@@ -172,7 +171,8 @@ def serve_api():
             "--kubelet-preferred-address-types=InternalIP",
             "--allow-privileged",
         )
-        until("a restart", restart.exists, seconds=float("inf"))
+        while server.poll() is None and not restart.exists():
+            time.sleep(0.1)
         server.kill()
         server.wait()
-        restart.unlink()
+        restart.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from . import programs
 from .layout import CGROUP, LAB, LAST_LOG, LOCK, STATE, LabError, environment
-from .shell import until
+from .shell import START_SECONDS, until
 
 
 def _lock():
@@ -66,7 +66,7 @@ def up(options, owner):
         )
         (STATE / "keeper.pid").write_text(str(keeper.pid))
     try:
-        until("the lab", lambda: (STATE / "ready").exists() or keeper.poll() is not None, seconds=300)
+        until("the lab", lambda: (STATE / "ready").exists() or keeper.poll() is not None, 3 * START_SECONDS)
     except BaseException:
         keeper.terminate()
         raise

@@ -3,12 +3,11 @@
 import json
 import os
 import socket
-import time
 from pathlib import Path
 
 from . import images
-from .layout import CNI, KUBECONFIG, LAST_LOG, SCRATCH, STATE, hardware, node_address, pod_subnet
-from .shell import run, spawn, until
+from .layout import CNI, KUBECONFIG, SCRATCH, hardware, node_address, pod_subnet
+from .shell import START_SECONDS, keep_running, reap_orphans, run, until
 
 # A kubelet sets these for the whole machine unless it finds them set, so it is shown private copies.
 KUBELET_SYSCTLS = {
@@ -29,24 +28,13 @@ def main(name):
     _mounts(name, home)
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     _configure(name, home)
-    services = [spawn(name, "containerd", "--config", "containerd.toml")]
-    until("containerd", Path("/run/containerd/containerd.sock").exists)
-    run("ctr", "--namespace", "k8s.io", "images", "import", images.ARCHIVE)
-    kubelet = ["kubelet", "--config=kubelet.json", f"--kubeconfig={KUBECONFIG}", f"--node-ip={node_address(name)}"]
-    _supervise(name, [*services, spawn(name, *kubelet)])
-
-
-def _supervise(name, services):
-    """Reap orphans, and start a service again when it ends, as systemd does on a real node."""
-    running = {service.pid: service for service in services}
-    while True:
-        if ended := running.pop(os.wait()[0], None):
-            last_words = (STATE / f"{name}.log").read_text(errors="replace")[-20_000:]
-            with LAST_LOG.open("a") as log:
-                print(f"{name}: {ended.args[0]} ended, and is started again.\n{last_words}", file=log)
-            time.sleep(1)
-            service = spawn(name, *ended.args)
-            running[service.pid] = service
+    keep_running(name, "containerd", "--config", "containerd.toml")
+    until("containerd", Path("/run/containerd/containerd.sock").exists, START_SECONDS)
+    load_images = ["ctr", "--namespace", "k8s.io", "images", "import", images.ARCHIVE]
+    until("the images", lambda: run(*load_images) is not None, START_SECONDS)
+    address = f"--node-ip={node_address(name)}"
+    keep_running(name, "kubelet", "--config=kubelet.json", f"--kubeconfig={KUBECONFIG}", address)
+    reap_orphans()
 
 
 def _mounts(name, home):
