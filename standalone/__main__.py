@@ -37,22 +37,22 @@ def main() -> int:
     place, point = own_place(os.environ), meeting_point(os.environ, options.port)
     if place.rank == 0:
         # Only rank 0 needs the planner, and loading it takes a moment.
-        from lead import lead
-        from leader import Leader
+        from rank0_main import lead
+        from socket_launcher import SocketLauncher
 
-        from plugins.module_utils._probe.conductor import allow_many_files
+        from plugins.module_utils._probe.runner import allow_many_files
 
         allow_many_files()
         try:
-            leader = Leader(place, point[1], slurm_nodes(os.environ))
+            launcher = SocketLauncher(place, point[1], slurm_nodes(os.environ))
         except OSError as error:
             sys.exit(f"ddp_probe: cannot listen on port {point[1]}: {error.strerror}. Choose another with --port.")
         # A pod's own name may not resolve while its init container runs.
         own = ThreadPoolExecutor(1).submit(member.take_part, ("127.0.0.1", point[1]), place, options.timeout_sec)
         try:
-            lead(leader, options)
+            lead(launcher, options)
         finally:
-            leader.dismiss(member.INCONCLUSIVE, "FAILED: rank 0 was stopped.")
+            launcher.dismiss(member.INCONCLUSIVE, "FAILED: rank 0 was stopped.")
         status, message = own.result()
     else:
         status, message = member.take_part(point, place, options.timeout_sec)

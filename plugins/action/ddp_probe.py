@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ..module_utils._base.lifetime import Stop
 from ..module_utils._base.task import Error, Params, Result
+from ..module_utils._probe.launch.settings import parse
 from ..module_utils._probe.report.schema import Report
-from ..module_utils._probe.settings import parse
 from ..modules import ddp_probe
 from ..plugin_utils._arguments import node_code, validate
 from ..plugin_utils._probe_report import text

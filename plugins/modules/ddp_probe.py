@@ -238,7 +238,7 @@ from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.options import CONNECTION_SPEC
-from ..module_utils._probe.settings import parse
+from ..module_utils._probe.launch.settings import parse
 from ..module_utils._slurm.placement import SLURM_SPEC
 
 ARGUMENT_SPEC = {
@@ -295,9 +295,9 @@ def run(params: Params, task: Task) -> Result:
     if task.check:
         return {"skipped": True, "msg": "The probe does not run with --check."}
     # Every site.yml loads this module to check its options, and Ansible compiles each import anew.
-    from ..module_utils._probe.conductor import Conductor
+    from ..module_utils._probe.launch.by_name import run_probe
 
-    return {"report": Conductor(settings, task).run()}
+    return {"report": run_probe(settings, task)}
 
 
 def main() -> None:

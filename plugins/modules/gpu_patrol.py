@@ -91,7 +91,7 @@ from ..module_utils._base.shipped import run_module
 from ..module_utils._base.task import Params, Result, Task
 from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._patrol.settings import parse
-from ..module_utils._probe.settings import parse as parse_probe
+from ..module_utils._probe.launch.settings import parse as parse_probe
 
 ARGUMENT_SPEC = {
     **CONNECTION_SPEC,

@@ -80,7 +80,7 @@ from ..module_utils._base.text import words
 from ..module_utils._install.guard import GUARD_SPEC
 from ..module_utils._inventory.cards import parse_vendors
 from ..module_utils._kube.options import CONNECTION_SPEC
-from ..module_utils._probe.settings import parse as parse_probe
+from ..module_utils._probe.launch.settings import parse as parse_probe
 from ..module_utils._rollout.settings import parse
 
 ARGUMENT_SPEC = {

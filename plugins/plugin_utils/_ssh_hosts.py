@@ -12,7 +12,7 @@ from ansible.plugins.loader import connection_loader
 
 from ..module_utils._base.task import Error, Params
 from ..module_utils._base.text import did_you_mean, listing
-from ..module_utils._probe.settings import SshHost
+from ..module_utils._probe.launch.settings import SshHost
 from ._inventory import hosts_within_limit
 
 

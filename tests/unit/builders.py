@@ -8,7 +8,7 @@ import pytest
 from lab.layout import ROOT
 from plugins.module_utils._inventory.nodes import parse_node
 from plugins.module_utils._inventory.scans import parse_scan
-from plugins.module_utils._probe.launch.base import Conclusion, Roster
+from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
 from plugins.module_utils._probe.report import document
 from plugins.modules import ddp_probe
 from plugins.plugin_utils._arguments import validate
@@ -40,7 +40,7 @@ def conclusion_of(cluster, **given):
     settings = probe_settings(**given)
     ledger = cluster.probe(**vars(settings.policy))
     report = document.build(
-        settings, Roster("the simulated cluster", ledger.targets), {"all": ledger}, [], [], time.time()
+        settings, NodeSelection("the simulated cluster", ledger.targets), {"all": ledger}, [], [], time.time()
     )
     return Conclusion(report, ledger.proven)
 

@@ -3,8 +3,10 @@
 import ast
 import graphlib
 import importlib
+import io
 import re
 import subprocess
+import zipfile
 
 import pytest
 import yaml
@@ -13,7 +15,7 @@ from tools import role_specs
 from lab.layout import ROOT, environment
 from plugins.module_utils._base import cause, causes
 from plugins.module_utils._probe.plan.checks import CHECKS
-from plugins.plugin_utils import _roles
+from plugins.plugin_utils import _archive, _roles
 from plugins.plugin_utils._arguments import role_options
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
@@ -146,3 +148,10 @@ def test_every_cause_in_the_code_is_in_the_registry():
         cause.NVLINK_DOMAIN,
     }
     assert {row.cleared_by for row in causes.CAUSES.values()} <= rounds | {check.name for check in CHECKS}
+
+
+def test_the_one_file_probe_holds_no_launcher_and_no_installer():
+    names = zipfile.ZipFile(io.BytesIO(_archive.build({}))).namelist()
+    packages = {name.split("/")[2] for name in names if name.startswith("plugins/module_utils/_") and "__" not in name}
+    assert packages == {"_base", "_logs", "_probe"}
+    assert [name.rpartition("/")[2] for name in names if "/launch/" in name] == ["__init__.py", "base.py"]

@@ -8,7 +8,7 @@ from plugins.module_utils._diagnose.diagnosis import diagnose
 from plugins.module_utils._diagnose.files import Log
 from plugins.module_utils._diagnose.job import Job
 from plugins.module_utils._logs.explain import explain_text
-from plugins.module_utils._logs.sieve import CHUNK
+from plugins.module_utils._logs.line_filter import CHUNK
 from plugins.module_utils._logs.signatures import SIGNATURES
 
 INFO, WARN = "gpu-1:41:97 [0] NCCL INFO ", "gpu-1:41:97 [0] misc/file.cc:12 NCCL WARN "

@@ -12,7 +12,7 @@ from plugins.module_utils._base.task import Error, Task
 from plugins.module_utils._inventory import distribution
 from plugins.module_utils._nvidia import counters, dcgm_names, objects, readiness, stack, versions
 from plugins.module_utils._nvidia.platforms import Found, quirks
-from plugins.module_utils._probe.launch import rdma
+from plugins.module_utils._probe.launch.kubernetes import rdma
 from plugins.module_utils._ready.gpus import missing_gpus
 from plugins.modules import amd_gpu, nfd, nvidia_gpu, rdma_network
 from plugins.plugin_utils._arguments import Variables, complete

@@ -14,9 +14,10 @@ from unit.simulation import Cluster
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._patrol import conditions, history, recording, rotation, series, stores
 from plugins.module_utils._patrol.history import DAY, Record
-from plugins.module_utils._probe.launch import queues, slurm_nodes
-from plugins.module_utils._probe.launch.base import Conclusion, Roster
-from plugins.module_utils._probe.marks import Mark
+from plugins.module_utils._probe.health.faults import StoredFault
+from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
+from plugins.module_utils._probe.launch.kubernetes import queues
+from plugins.module_utils._probe.launch.slurm import node_choice
 from plugins.module_utils._probe.plan.ledger import Target
 from plugins.module_utils._probe.report import document
 from plugins.module_utils._slurm import commands, topology
@@ -37,7 +38,9 @@ class Nights:
         settings = probe_settings()
         settings = replace(settings, policy=replace(settings.policy, baseline=recording.baseline(self.history, "nccl")))
         ledger = Cluster(size, seed=self.now, **faults).probe(**vars(settings.policy))
-        report = document.build(settings, Roster("simulated", ledger.targets), {"all": ledger}, [], [], time.time())
+        report = document.build(
+            settings, NodeSelection("simulated", ledger.targets), {"all": ledger}, [], [], time.time()
+        )
         night = recording.Night(Conclusion(report, ledger.proven), ledger.targets, self.now)
         night.record(self.history)
         # Everything must survive being stored.
@@ -190,7 +193,7 @@ def test_on_a_busy_cluster_every_node_that_was_idle_in_a_week_is_proven_in_it(co
 
 
 def failed(state, signal=""):
-    return Record(START, START, state=state, mark=Mark("slow-node", "node", "nccl").as_text(), signal=signal)
+    return Record(START, START, state=state, mark=StoredFault("slow-node", "node", "nccl").as_text(), signal=signal)
 
 
 def test_only_faulty_nodes_up_to_the_limit_are_false_and_those_that_are_keep_it():
@@ -280,7 +283,7 @@ def test_a_queue_that_would_preempt_for_the_lowest_priority_is_refused():
 )
 def test_a_powered_down_node_is_booted_only_when_named(state, unnamed, named):
     host, settings = commands.Host("a", "gpu", state, "gpu:8", "", "a", "none"), probe_settings(launcher="slurm")
-    assert [slurm_nodes.reason_to_skip(host, is_named, settings) for is_named in (False, True)] == [unnamed, named]
+    assert [node_choice.reason_to_skip(host, is_named, settings) for is_named in (False, True)] == [unnamed, named]
 
 
 @pytest.mark.parametrize(

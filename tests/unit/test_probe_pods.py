@@ -13,11 +13,12 @@ from lab.layout import ROOT
 from plugins.module_utils._inventory.claims import claimable_gpus
 from plugins.module_utils._inventory.rdma import rdma_resources
 from plugins.module_utils._kube.kinds import NETWORK_ATTACHMENT
-from plugins.module_utils._probe.launch import like, rdma, slurm_nodes
-from plugins.module_utils._probe.launch.gpu_requests import ONE_SHARE_ONLY, gpu_request
-from plugins.module_utils._probe.launch.images import groups_of
-from plugins.module_utils._probe.launch.outfitter import Outfitter
-from plugins.module_utils._probe.launch.pod import Pods
+from plugins.module_utils._probe.launch.kubernetes import job_template, rdma
+from plugins.module_utils._probe.launch.kubernetes.gpu_requests import ONE_SHARE_ONLY, gpu_request
+from plugins.module_utils._probe.launch.kubernetes.images import groups_of
+from plugins.module_utils._probe.launch.kubernetes.overlay_builder import PodOverlayBuilder
+from plugins.module_utils._probe.launch.kubernetes.pod import Pods
+from plugins.module_utils._probe.launch.slurm import node_choice
 from plugins.module_utils._probe.plan import transport
 from plugins.module_utils._probe.plan.ledger import Target
 from plugins.module_utils._ready.gpus import missing_gpus
@@ -62,10 +63,10 @@ class Api:
 
 def agent_pods(machines, api=None, scc=None, **given):
     api, settings = api or Api(), probe_settings(**given)
-    job = like.find(api, "train", settings.kubernetes.like) if "like" in given else None
-    outfitter = Outfitter(api, settings, "train", {machine.name: machine for machine in machines}, job)
-    outfits = outfitter.outfits([machine.name for machine in machines], OWNER)
-    return [Pods(OWNER, settings, scc).agent(0, machine, outfits[machine.name], 8) for machine in machines]
+    job = job_template.find(api, "train", settings.kubernetes.like) if "like" in given else None
+    overlay_builder = PodOverlayBuilder(api, settings, "train", {machine.name: machine for machine in machines}, job)
+    overlays = overlay_builder.overlays([machine.name for machine in machines], OWNER)
+    return [Pods(OWNER, settings, scc).agent(0, machine, overlays[machine.name], 8) for machine in machines]
 
 
 def agent_pod(machine, api=None, **given):
@@ -238,7 +239,9 @@ def test_tcpxo_gets_its_daemon_which_ends_with_the_agent():
 )
 @pytest.mark.parametrize("faults", [{}, {"hung": {"n1": "init"}}, {"slow": {"n2": 0.1}}])
 def test_a_fabric_that_was_not_driven_is_no_pass_and_blames_nobody(machine, faults):
-    target = Outfitter(Api(), probe_settings(), "train", {machine.name: machine}, None).completed(Target(machine.name))
+    target = PodOverlayBuilder(Api(), probe_settings(), "train", {machine.name: machine}, None).with_pod_details(
+        Target(machine.name)
+    )
     assert "NCCL_NET" not in env_of(agent_pod(machine))
 
     class OnThatFabric(Cluster):
@@ -301,7 +304,7 @@ def test_a_plugin_that_refuses_several_shares_is_asked_for_one():
 
 
 def test_slurms_mig_devices_are_not_taken_for_gpus():
-    target = slurm_nodes.target(Host("a", "gpu", "idle", "gpu:1g.10gb:56(S:0-1)", "", "a", ""), False, "", "")
+    target = node_choice.target(Host("a", "gpu", "idle", "gpu:1g.10gb:56(S:0-1)", "", "a", ""), False, "", "")
     assert (target.gpus, target.some_gpus_only) == (1, True)
 
 

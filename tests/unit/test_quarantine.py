@@ -12,12 +12,12 @@ from unit.simulation import Cluster
 
 from plugins.module_utils._base.task import Task
 from plugins.module_utils._kube.kinds import NODE, POD
-from plugins.module_utils._probe.launch import restarts
-from plugins.module_utils._probe.launch.base import Roster
-from plugins.module_utils._probe.launch.cordons import QUARANTINE
-from plugins.module_utils._probe.launch.kubernetes import KubernetesLauncher
-from plugins.module_utils._probe.launch.labels import STATE
-from plugins.module_utils._probe.marks import Mark
+from plugins.module_utils._probe.health.cordons import QUARANTINE
+from plugins.module_utils._probe.health.faults import StoredFault
+from plugins.module_utils._probe.health.labels import STATE
+from plugins.module_utils._probe.launch.base import NodeSelection
+from plugins.module_utils._probe.launch.kubernetes import restarts
+from plugins.module_utils._probe.launch.kubernetes.launcher import KubernetesLauncher
 
 STORED = Path(__file__).parent / "stored"
 ACTING = {"quarantine": True, "label_nodes": True}
@@ -37,15 +37,15 @@ def client():
 
 
 def selected(client, **given):
-    launcher, roster = KubernetesLauncher(client, Task(), probe_settings(**given)), Roster()
-    launcher.select(roster)
-    return launcher, roster
+    launcher, selection = KubernetesLauncher(client, Task(), probe_settings(**given)), NodeSelection()
+    launcher.select(selection)
+    return launcher, selection
 
 
 def probe(client, cluster, **given):
     """Return what was done to each node."""
-    launcher, roster = selected(client, **given)
-    cluster.marked = {name for name, target in roster.targets.items() if target.marked}
+    launcher, selection = selected(client, **given)
+    cluster.marked = {name for name, target in selection.targets.items() if target.marked}
     conclusion = conclusion_of(cluster, **given)
     launcher.act(conclusion)
     return {entry["node"]: entry["action"] for entry in conclusion.report["quarantine"]}
@@ -111,7 +111,7 @@ def test_a_probe_that_was_not_asked_to_act_only_says_that_a_node_is_held(client)
 @pytest.mark.parametrize(("version", "time"), [(1, ""), (2, "2027-01-02T09:18:57+00:00")])
 def test_a_stored_annotation_opens_whole_and_its_node_is_released(client, version, time):
     text = (STORED / f"mark.v{version}.json").read_text()
-    mark = Mark.from_text(text)
+    mark = StoredFault.from_text(text)
     assert (mark[:4], {**json.loads(mark.as_text()), "version": version}) == (
         ("slow-node", "node", "nccl", time),
         json.loads(text),
@@ -154,6 +154,6 @@ def test_a_restarting_device_plugin_is_waited_for_and_never_blamed(
 
     monkeypatch.setattr(restarts, "time", Clock())
     client.add(gpu_node("n0", allocatable=0), plugin_pod)
-    __, roster = selected(client)
-    assert ([item.cause for item in roster.findings], [item.cause for item in roster.problems]) == outcome
-    assert len(roster.available()) == (10 if back_after == 10 else 9)
+    __, selection = selected(client)
+    assert ([item.cause for item in selection.findings], [item.cause for item in selection.problems]) == outcome
+    assert len(selection.available()) == (10 if back_after == 10 else 9)

@@ -3,21 +3,21 @@
 import pytest
 from unit.builders import node, probe_settings
 
-from plugins.module_utils._probe.launch.base import Roster
-from plugins.module_utils._probe.launch.selection import blame_missing_gpus, enrol
+from plugins.module_utils._probe.launch.base import NodeSelection
+from plugins.module_utils._probe.launch.kubernetes.node_choice import blame_missing_gpus, enrol
 
 H100, MI300X = "10de:2330:0302", "1002:74a1:1200"
 POOL = [{"spec": {"selector": {"feature.node.kubernetes.io/amd-gpu": "true", "pool": "a"}}}]
 
 
-def roster_with(card, labels, device_configs=(), **settings):
+def selection_with(card, labels, device_configs=(), **settings):
     """A working node, and one that offers none of its GPUs."""
-    roster = Roster()
+    selection = NodeSelection()
     nodes = [node("good", [H100], resources={"nvidia.com/gpu": 1}), node("other", [card], labels)]
-    enrol(roster, nodes, {}, (), lambda: device_configs, probe_settings(**settings))
+    enrol(selection, nodes, {}, (), lambda: device_configs, probe_settings(**settings))
     if not settings:
-        blame_missing_gpus(roster, nodes, lambda name: None)
-    return roster
+        blame_missing_gpus(selection, nodes, lambda name: None)
+    return selection
 
 
 @pytest.mark.parametrize(
@@ -31,10 +31,10 @@ def roster_with(card, labels, device_configs=(), **settings):
     ],
 )
 def test_a_node_that_offers_no_gpu_on_purpose_is_not_blamed(card, labels, reason):
-    roster = roster_with(card, labels, POOL)
-    assert (roster.findings, [target.name for target in roster.available()]) == ([], ["good"])
-    assert reason in roster.skipped["other"]
-    assert len(roster_with(card, labels, POOL, backend="gloo").available()) == 2
+    selection = selection_with(card, labels, POOL)
+    assert (selection.findings, [target.name for target in selection.available()]) == ([], ["good"])
+    assert reason in selection.skipped["other"]
+    assert len(selection_with(card, labels, POOL, backend="gloo").available()) == 2
 
 
 @pytest.mark.parametrize(
@@ -42,5 +42,5 @@ def test_a_node_that_offers_no_gpu_on_purpose_is_not_blamed(card, labels, reason
     [(H100, {"nvidia.com/gpu.deploy.device-plugin": "true"}, POOL), (MI300X, {"pool": "a"}, POOL), (MI300X, {}, [])],
 )
 def test_a_node_that_should_offer_gpus_and_does_not_is_blamed(card, labels, device_configs):
-    (finding,) = roster_with(card, labels, device_configs).findings
+    (finding,) = selection_with(card, labels, device_configs).findings
     assert (finding.nodes, finding.cause) == (("other",), "gpus-missing")

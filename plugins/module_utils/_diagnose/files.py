@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from .._base.decoding import as_text
 from .._base.task import Error
 from .._base.text import natural
-from .._logs.sieve import CHUNK
+from .._logs.line_filter import CHUNK
 
 MOST_LOGS = 20_000
 _OPENERS: dict[str, Callable[[str, str], Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}

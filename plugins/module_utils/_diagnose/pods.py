@@ -15,7 +15,7 @@ from .._kube import pods
 from .._kube.client import ApiError, Client
 from .._kube.converge import labels_of
 from .._kube.kinds import EVENT, POD
-from .._logs.sieve import CHUNK
+from .._logs.line_filter import CHUNK
 from .files import MOST_LOGS, Log, Unreadable
 from .job import Event, Exit, Job, Rank, Stream
 from .launchers import of_shell

@@ -6,8 +6,8 @@ import re
 
 from .._logs import explain
 from .._logs.explain import Explainer, Printer, quoted
+from .._logs.line_filter import Anchors, LineFilter, Tail
 from .._logs.lines import Line
-from .._logs.sieve import Anchors, Sieve, Tail
 from .._logs.signatures import ECHO, FAULT, Signature
 from . import collectives, launchers
 from .files import Log
@@ -33,7 +33,9 @@ _TAIL, _TAIL_WHILE_RUNNING = 12, 4000
 class Reader:
     def __init__(self, job: Job) -> None:
         self.explainer, self._job = Explainer(), job
-        self._sieve = Sieve([*explain.ANCHORS, *collectives.ANCHORS, *launchers.ANCHORS, _TRACEBACK], explain.ONCE)
+        self._line_filter = LineFilter(
+            [*explain.ANCHORS, *collectives.ANCHORS, *launchers.ANCHORS, _TRACEBACK], explain.ONCE
+        )
         self._collectives = collectives.Collectives(job)
         self._torchrun, self._srun = launchers.Torchrun(job), launchers.Srun(job)
         self._writers: dict[tuple[object, ...], Rank] = {}
@@ -46,7 +48,7 @@ class Reader:
     def read(self, log: Log) -> None:
         self._stream_names[log.source] = log.stream
         tail = Tail(log.chunks)
-        for number, line, anchors in self._sieve.pick(tail, lambda: self._patience > 0):
+        for number, line, anchors in self._line_filter.pick(tail, lambda: self._patience > 0):
             self._take(line, anchors, log, number)
         self._close()
         self._read_end(log, tail.lines(_TAIL_WHILE_RUNNING if self._job.running else _TAIL))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .._base.causes import CAUSES
-from .sieve import Anchors
+from .line_filter import Anchors
 
 _SETTING = re.compile(r"\b([A-Z]+_[A-Z_]+)=(\w+)")
 _NAMES = frozenset(name for row in CAUSES.values() for name, __ in _SETTING.findall(f"{row.fix} {row.fix_on_amd}"))

@@ -12,8 +12,8 @@ from .._base.findings import FindingEntry
 from .._base.masking import masked
 from .._base.text import printable
 from . import advice, transports
+from .line_filter import CHUNK, Anchors, LineFilter
 from .lines import Line
-from .sieve import CHUNK, Anchors, Sieve
 from .signatures import ADVICE, DOUBT, ECHO, FAULT, SIGNATURES, SLOWDOWN, TRACE, Signature
 
 _MOST_HOSTS = 50
@@ -79,7 +79,7 @@ class Explainer:
         self.advice = advice.Advice()
 
     def read(self, line: Line, anchors: Anchors, source: str, number: int) -> Signature | None:
-        """Take a line that a sieve with `ANCHORS` and `ONCE` has picked."""
+        """Take a line that a line filter with `ANCHORS` and `ONCE` has picked."""
         self.recognised = self.recognised or not anchors.isdisjoint(_RECOGNISED)
         self.used_nccl = self.used_nccl or not anchors.isdisjoint(("ProcessGroupNCCL", "NCCL INFO"))
         self._joined = self._joined or not anchors.isdisjoint(_JOINED)
@@ -149,6 +149,6 @@ def in_chunks(text: str) -> Iterable[str]:
 
 def explain_text(text: str, job_failed: bool = False) -> Explanation:
     explainer = Explainer()
-    for number, line, anchors in Sieve(ANCHORS, ONCE).pick(in_chunks(text)):
+    for number, line, anchors in LineFilter(ANCHORS, ONCE).pick(in_chunks(text)):
         explainer.read(line, anchors, "", number)
     return explainer.result(job_failed)

@@ -19,8 +19,8 @@ ADVICE = "advice"
 class Signature(NamedTuple):
     """A line matches if it holds one of the `anchors` (split at |), and then `pattern`.
 
-    An anchor's longest word must be a whole word of the line: see `sieve`. `unless` names what, anywhere in the log,
-    shows that it did no harm: see `explain.Explainer._shown`.
+    An anchor's longest word must be a whole word of the line: see `line_filter`. `unless` names what, anywhere in the
+    log, shows that it did no harm: see `explain.Explainer._shown`.
     """
 
     anchors: str

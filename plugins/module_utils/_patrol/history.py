@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
 from .._base.task import Error
-from .._probe.marks import Mark
+from .._probe.health.faults import StoredFault
 from .._probe.plan.ledger import State
 
 FORMAT_VERSION = 1
@@ -56,8 +56,8 @@ class Record:
         return self.state in ("faulty", "suspect")
 
     @property
-    def fault(self) -> Mark | None:
-        return Mark.from_text(self.mark)
+    def fault(self) -> StoredFault | None:
+        return StoredFault.from_text(self.mark)
 
     def overdue(self, now: int, max_age: int) -> bool:
         return now - (self.proven or self.since) > max_age

@@ -10,13 +10,13 @@ from dataclasses import replace
 from .._base.task import Change, Error, Result, Task
 from .._base.text import did_you_mean, listing, natural
 from .._kube.client import connect
-from .._probe.conductor import Conductor
-from .._probe.launch.base import Conclusion, Launcher, Roster
-from .._probe.launch.kubernetes import KubernetesLauncher
-from .._probe.launch.slurm import SlurmLauncher
+from .._probe.launch.base import Conclusion, Launcher, NodeSelection
+from .._probe.launch.kubernetes.launcher import KubernetesLauncher
+from .._probe.launch.settings import Settings as ProbeSettings
+from .._probe.launch.slurm.launcher import SlurmLauncher
 from .._probe.plan.ledger import Target
 from .._probe.report.schema import Report
-from .._probe.settings import Settings as ProbeSettings
+from .._probe.runner import ProbeRunner
 from . import recording, result, rotation, stores
 from .history import History
 from .result import Patrol
@@ -60,25 +60,25 @@ class Run:
         self._reset = self._names_to_reset()
         self._history = {name: record for name, record in self._history.items() if name not in self._reset}
         if self._task.check:
-            roster = Roster()
-            self._launcher.select(roster)
-            self._narrow(roster)
-            return {"skipped": True, "msg": f"Would probe {listing(roster.targets, 50) or 'no node'}."}
+            selection = NodeSelection()
+            self._launcher.select(selection)
+            self._narrow(selection)
+            return {"skipped": True, "msg": f"Would probe {listing(selection.targets, 50) or 'no node'}."}
         # Finding out now that the history cannot be written spares the nodes a probe.
         with self._site.store.locked():
             pass
         own, given = recording.baseline(self._history, self._probe.policy.backend), self._probe.policy.baseline
         policy = replace(self._probe.policy, baseline=replace(given, gpus=own.gpus) if given else own)
-        conductor = Conductor(
+        runner = ProbeRunner(
             replace(self._probe, policy=policy),
             self._task,
-            lambda *_: contextlib.nullcontext(self._launcher),
+            contextlib.nullcontext(self._launcher),
             self._narrow,
         )
-        report = conductor.run()
+        report = runner.run()
         if not self._fleet:
             raise Error(next((item["evidence"] for item in report["problems"]), "There is no GPU node to patrol."))
-        return {"patrol": self._record(Conclusion(report, conductor.proven), now), "report": report}
+        return {"patrol": self._record(Conclusion(report, runner.proven), now), "report": report}
 
     def _names_to_reset(self) -> list[str]:
         known = {name.lower(): name for name in self._history}
@@ -92,20 +92,20 @@ class Run:
             )
         return [known[name] for name in wanted]
 
-    def _narrow(self, roster: Roster) -> None:
-        self._everyone = {*roster.everyone, *(target.name for target in roster.available())}
-        self._fleet = {name: target for name, target in roster.targets.items() if name in self._everyone}
+    def _narrow(self, selection: NodeSelection) -> None:
+        self._everyone = {*selection.everyone, *(target.name for target in selection.available())}
+        self._fleet = {name: target for name, target in selection.targets.items() if name in self._everyone}
         count = self._settings.node_count or rotation.default_count(len(self._fleet))
-        chosen, alone = rotation.choose(roster.available(), self._fleet.values(), self._history, count)
-        self._deferred = {name: reason for name, reason in roster.skipped.items() if name in self._fleet}
-        self._deferred.update({node: item.cause for item in roster.problems for node in item.nodes})
+        chosen, alone = rotation.choose(selection.available(), self._fleet.values(), self._history, count)
+        self._deferred = {name: reason for name, reason in selection.skipped.items() if name in self._fleet}
+        self._deferred.update({node: item.cause for item in selection.problems for node in item.nodes})
         self._deferred.update(dict.fromkeys(alone, "no idle partner"))
         # A node that has lost a GPU needs no probe to be found faulty. With no GPU anywhere, the patrol cannot work.
-        broken = (*roster.findings, *(item for item in roster.problems if item.cause == "no-gpus"))
-        roster.keep({*chosen, *(node for item in broken for node in item.nodes)})
+        broken = (*selection.findings, *(item for item in selection.problems if item.cause == "no-gpus"))
+        selection.keep({*chosen, *(node for item in broken for node in item.nodes)})
         for name in chosen:
             if name in self._history and self._history[name].failed:
-                roster.targets[name] = replace(roster.targets[name], marked=True)
+                selection.targets[name] = replace(selection.targets[name], marked=True)
 
     def _record(self, conclusion: Conclusion, now: int) -> Patrol:
         report, night = conclusion.report, recording.Night(conclusion, self._fleet, now)

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from .._base.data import grouped
 from .._base.findings import Finding
+from .._probe.health.faults import StoredFault, faults_in
 from .._probe.launch.base import Conclusion
-from .._probe.marks import Mark, marks_from
 from .._probe.method import METHODS
 from .._probe.plan.history import Baseline, card_id
 from .._probe.plan.ledger import Target
@@ -54,7 +54,7 @@ def meet_and_forget(history: History, fleet: Collection[str], everyone: Collecti
 class Night:
     def __init__(self, conclusion: Conclusion, targets: Mapping[str, Target], now: int) -> None:
         self._conclusion, self._report, self._targets, self._now = conclusion, conclusion.report, targets, now
-        self._marks = marks_from(self._report)
+        self._marks = faults_in(self._report)
         self._gpus = {same[0]["node"]: same for same in grouped(self._report["gpus"], lambda gpu: gpu["node"])}
         self._group_sizes = Counter(target.group for target in targets.values())
         self._class_sizes = Counter(node.get("speed_class") for node in self._report["nodes"].values())
@@ -105,12 +105,12 @@ class Night:
             evidence = f"It has {len(cards)} of the {len(record.cards_latest)} GPUs that it used to have."
             self.findings.append(Finding("node", (name,), "gpus-missing", evidence, _LOST_GPU_FIX))
             record.state = "suspect"
-            record.mark = Mark(
+            record.mark = StoredFault(
                 "gpus-missing", "gpu", self._report["backend"], self._report["started"], evidence
             ).as_text()
             return
         replaced = self._start_anew_if_replaced(name, record, cards)
-        if not replaced and (fault := record.fault) and fault.why_it_stays(name, self._conclusion):
+        if not replaced and (fault := record.fault) and fault.release_blocker(name, self._conclusion):
             return
         record.state, record.mark, record.proven = "healthy", "", self._now
         # Beside a node of another kind, its speed is that node's.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._base.options import seconds_in, typed
 from .._base.task import Error, Params
 from .._base.text import require_name, words
-from .._probe.settings import MOST_NODES
+from .._probe.launch.settings import MOST_NODES
 from .history import KEPT_DAYS
 
 

@@ -14,7 +14,7 @@ from .._kube import kinds
 from .._kube.client import ApiError, Client
 from .._kube.converge import converge, labels_of, remove, surplus
 from .._metrics import monitoring
-from .._probe.launch.kubernetes import KubernetesLauncher
+from .._probe.launch.kubernetes.launcher import KubernetesLauncher
 from . import conditions, dashboard, series
 from .history import Record
 from .settings import Settings

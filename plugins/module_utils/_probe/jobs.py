@@ -8,13 +8,13 @@ from .channel import Agent
 from .contracts import Exercise, Facts, Job, Meeting
 from .method import METHODS, pair_sizes, sweep_sizes
 from .plan.trials import Outcome, Trial
-from .settings import Settings
+from .settings import RunSettings
 
 _KEPT_FAILURES = 50
 
 
 class Jobs:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._facts: dict[str, Facts] = {}
         self._free_memory: dict[str, float] = {}

@@ -14,7 +14,7 @@ from .._install import rollouts
 from .._inventory.nodes import Node
 from .._kube.client import Client
 from .._kube.kinds import NODE
-from .._probe.launch.cordons import QUARANTINE
+from .._probe.health.cordons import QUARANTINE
 
 Step = Literal["draining", "changing", "proving", "restoring", "reproving", "done", "rolled-back", "failed", "skipped"]
 IN_FLIGHT = ("draining", "changing", "proving", "restoring", "reproving")

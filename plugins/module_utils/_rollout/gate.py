@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from .._base.data import grouped
 from .._base.task import Task
 from .._inventory.scans import Scan
-from .._probe.conductor import Conductor
+from .._probe.launch.by_name import run_probe
+from .._probe.launch.settings import Settings
 from .._probe.method import METHODS
 from .._probe.plan.checks import CHECKS, Rule
 from .._probe.report.schema import Report
-from .._probe.settings import Settings
 from .entries import Figures
 
 _SPEEDS = {check.name: check.allowance for check in CHECKS if check.rule is Rule.FAST_ENOUGH and check.allowance}
@@ -43,7 +43,7 @@ def probe(
         # A queue admits nothing to a cordoned node.
         kubernetes=replace(settings.kubernetes, queue=None),
     )
-    report = Conductor(own, Task(warn=task.warn)).run()
+    report = run_probe(own, Task(warn=task.warn))
     return {name: _reading(report, name, name in alone) for name in names}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._base.data import grouped
 from .._install.rollouts import Record
 from .._inventory.nodes import Node
-from .._probe.launch.labels import is_marked
+from .._probe.health.labels import is_marked
 from .._probe.topology import switches_of
 from .entries import Entry, Values
 from .jobs import Pod, in_the_way

@@ -12,7 +12,7 @@ from .._install.cluster import Cluster, open_cluster
 from .._inventory.nodes import read_nodes
 from .._kube import node_labels
 from .._kube.lease import exclusively
-from .._probe.settings import Settings as ProbeSettings
+from .._probe.launch.settings import Settings as ProbeSettings
 from . import jobs, result
 from .entries import Entries, in_words
 from .levers.base import Context, Lever

@@ -14,7 +14,7 @@ from .._inventory.nodes import read_nodes
 from .._kube.client import ApiError
 from .._kube.obstacles import Obstacle, settle
 from .._kube.watch import Watcher
-from .._probe.settings import Settings as ProbeSettings
+from .._probe.launch.settings import Settings as ProbeSettings
 from .._site.readiness import check_for
 from . import gate
 from .entries import Entry, Step, in_words

@@ -12,7 +12,7 @@ from .._install.component import Download
 from .._install.helm_program import Helm, helm_for
 from .._install.releases import parse_yaml
 from .._install.site import Site
-from .._probe.launch.images import IMAGES
+from .._probe.launch.kubernetes.images import IMAGES
 from .components import COMPONENTS
 
 _IMAGE = re.compile(r"[\w.-]+(:\d+)?(/[\w.-]+)+(:[\w.-]+|@sha256:\w+)")

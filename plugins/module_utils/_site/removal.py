@@ -23,7 +23,7 @@ from .._kube.converge import (
 )
 from .._kube.kinds import Kind, title
 from .._patrol import sites as patrol_sites
-from .._probe.launch import labels as probe_labels
+from .._probe.health import labels as probe_labels
 from .components import ADDONS, COMPONENTS
 
 # What an operator makes for one of these goes with it. With any other owner, such as an Ingress, it is someone else's.

@@ -13,7 +13,7 @@ from ..report.schema import Report
 
 
 @dataclass
-class Roster:
+class NodeSelection:
     """The selected nodes, and why any of them is not being tested."""
 
     # The cluster's name.
@@ -55,10 +55,10 @@ class Conclusion(NamedTuple):
 
 
 class Launcher(Protocol):
-    def select(self, roster: Roster) -> None: ...
+    def select(self, selection: NodeSelection) -> None: ...
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
-        """Start an agent on each available node. One that does not start goes into the roster's problems."""
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
+        """Start an agent on each available node. One that does not start goes into the selection's problems."""
 
     def why_lost(self, node: str) -> str: ...
 

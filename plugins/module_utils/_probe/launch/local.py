@@ -6,22 +6,22 @@ import socket
 
 from ..channel import Agent
 from ..plan.ledger import Target
-from .base import Roster
+from .base import NodeSelection
 from .process import ProcessLauncher
 
 
 class LocalLauncher(ProcessLauncher):
-    def select(self, roster: Roster) -> None:
+    def select(self, selection: NodeSelection) -> None:
         names = self._settings.nodes or [socket.gethostname()]
-        roster.cluster = socket.gethostname()
-        roster.targets = {name: Target(name, unscheduled=len(names) == 1) for name in names}
+        selection.cluster = socket.gethostname()
+        selection.targets = {name: Target(name, unscheduled=len(names) == 1) for name in names}
         if len(names) > 1:
-            roster.notes.append(f"Every agent ran on {socket.gethostname()}, so no real network was tested.")
+            selection.notes.append(f"Every agent ran on {socket.gethostname()}, so no real network was tested.")
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
         agents = {}
-        for target in roster.available():
+        for target in selection.available():
             # NCCL refuses two ranks on one GPU of one host.
-            apart = {"NCCL_HOSTID": target.name} if len(roster.targets) > 1 else {}
+            apart = {"NCCL_HOSTID": target.name} if len(selection.targets) > 1 else {}
             agents[target.name] = Agent(self._spawn(self._command(target.name, **apart)), "127.0.0.1")
         return agents

@@ -13,8 +13,8 @@ from functools import cached_property
 
 from ..._base.masking import is_secret
 from ..channel import Outbox
-from ..settings import Settings
 from .base import Conclusion
+from .settings import Settings
 
 # It reads byte by byte, since what follows the full stop is the agent's to read. The file has no name, so it goes
 # with the process.

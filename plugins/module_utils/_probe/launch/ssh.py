@@ -9,21 +9,21 @@ from ..._base.task import Error
 from ..._base.text import listing
 from ..channel import Agent
 from ..plan.ledger import Target
-from .base import Roster
+from .base import NodeSelection
 from .process import ProcessLauncher
 
 
 class SshLauncher(ProcessLauncher):
-    def select(self, roster: Roster) -> None:
-        roster.cluster = f"the hosts {listing(self._settings.hosts, 4)}"
-        roster.targets = {name: Target(name, unscheduled=True) for name in self._settings.hosts}
+    def select(self, selection: NodeSelection) -> None:
+        selection.cluster = f"the hosts {listing(self._settings.hosts, 4)}"
+        selection.targets = {name: Target(name, unscheduled=True) for name in self._settings.hosts}
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
         hosts, placement, agents = self._settings.hosts, self._settings.placement, {}
         for program in {host["ssh"][0] for host in hosts.values()}:
             if not shutil.which(program):
                 raise Error(f"{program} is not on PATH. Install an OpenSSH client.")
-        for target in roster.available():
+        for target in selection.available():
             host = hosts[target.name]
             command = [*placement.in_container()[1], *self._command(target.name, host["python"])]
             remote = shlex.join([*placement.shell(), "-c", placement.script(), "gpuready", *command])

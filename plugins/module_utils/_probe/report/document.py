@@ -12,46 +12,46 @@ from datetime import datetime, timezone
 from ..._base.findings import Finding, FindingEntry
 from ..._base.masking import masked
 from ..._base.text import listing, natural, plural, printable
-from ..launch.base import Roster
+from ..launch.base import NodeSelection
 from ..plan.checks import Source, checks_from
 from ..plan.diagnosis import symptom
 from ..plan.ledger import Ledger
 from ..plan.trials import Outcome
 from ..plan.whole import peak
-from ..settings import Settings
+from ..settings import RunSettings
 from . import gpus, rules
 from .schema import SCHEMA_VERSION, WORST_FIRST, BurnInEntry, Failure, Group, NodeEntry, Pair, Report, Round, Verdict
 
 
 def build(
-    settings: Settings,
-    roster: Roster,
+    settings: RunSettings,
+    selection: NodeSelection,
     ledgers: Mapping[str, Ledger],
     rounds: list[Round],
     failures: Sequence[Outcome],
     started: float,
     burn_in: BurnInEntry | None = None,
 ) -> Report:
-    nodes = _nodes(roster, ledgers.values())
+    nodes = _nodes(selection, ledgers.values())
     groups = sorted((_group(name, ledger) for name, ledger in ledgers.items()), key=lambda group: -group["ranks"])
     unused_baseline, baseline_used = _unused_baseline(settings, ledgers.values())
-    problems = [*roster.problems, *([] if baseline_used else unused_baseline)]
+    problems = [*selection.problems, *([] if baseline_used else unused_baseline)]
     hints = [item for ledger in ledgers.values() for item in ledger.hints]
     each_gpu = gpus.entries(ledgers.values())
     report: Report = {
         "schema_version": SCHEMA_VERSION,
         "verdict": "inconclusive",
         "summary": "",
-        "cluster": roster.cluster,
+        "cluster": selection.cluster,
         "started": datetime.fromtimestamp(started, timezone.utc).isoformat(timespec="seconds"),
         "seconds": round(time.time() - started, 1),
         "launcher": settings.launcher,
         "backend": settings.policy.backend,
-        "findings": _listed([*roster.findings, *(item for ledger in ledgers.values() for item in ledger.findings)]),
+        "findings": _listed([*selection.findings, *(item for ledger in ledgers.values() for item in ledger.findings)]),
         "problems": _listed(_merged(problems)),
         "hints": _listed([*hints, *(unused_baseline if baseline_used else [])]),
         "notes": [
-            *roster.notes,
+            *selection.notes,
             *_notes(settings, nodes),
             *(note for ledger in ledgers.values() for note in ledger.notes),
             *gpus.notes(each_gpu, settings.policy.floors),
@@ -69,14 +69,14 @@ def build(
     }
     if burn_in and settings.duration:
         report["burn_in"] = burn_in
-    _conclude(report, roster)
+    _conclude(report, selection)
     if any(node["state"] != "untested" for node in nodes.values()):
         report["findings"] += _listed(rules.broken(settings.rules, report))
-        _conclude(report, roster)
+        _conclude(report, selection)
     return report
 
 
-def _unused_baseline(settings: Settings, ledgers: Iterable[Ledger]) -> tuple[list[Finding], bool]:
+def _unused_baseline(settings: RunSettings, ledgers: Iterable[Ledger]) -> tuple[list[Finding], bool]:
     """The healthy nodes that the baseline says nothing about, and whether that leaves the probe any worth."""
     if not settings.policy.baseline or settings.policy.baseline.own_only:
         return [], True
@@ -126,13 +126,13 @@ def _merged(problems: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-def _nodes(roster: Roster, ledgers: Iterable[Ledger]) -> dict[str, NodeEntry]:
-    nodes: dict[str, NodeEntry] = {name: {"state": "untested"} for name in roster.targets}
-    for name, reason in roster.skipped.items():
+def _nodes(selection: NodeSelection, ledgers: Iterable[Ledger]) -> dict[str, NodeEntry]:
+    nodes: dict[str, NodeEntry] = {name: {"state": "untested"} for name in selection.targets}
+    for name, reason in selection.skipped.items():
         nodes[name]["reason"] = reason
-    for problem in roster.problems:
+    for problem in selection.problems:
         nodes.update({name: {"state": "untested", "reason": problem.cause} for name in problem.nodes})
-    for finding in roster.findings:
+    for finding in selection.findings:
         nodes.update({name: {"state": "faulty", "reason": finding.cause} for name in finding.nodes})
     class_numbers = itertools.count()
     for ledger in ledgers:
@@ -196,7 +196,7 @@ def _failure(outcome: Outcome) -> Failure:
     }
 
 
-def _notes(settings: Settings, nodes: Mapping[str, NodeEntry]) -> Iterable[str]:
+def _notes(settings: RunSettings, nodes: Mapping[str, NodeEntry]) -> Iterable[str]:
     """What a pass does not cover."""
     if settings.policy.backend == "gloo":
         yield "The backend was gloo, which tests the network alone. No GPU was tested."
@@ -209,12 +209,12 @@ def _notes(settings: Settings, nodes: Mapping[str, NodeEntry]) -> Iterable[str]:
         yield f"The speed of {listing(unjudged)} was not judged: there was nothing to compare it with."
 
 
-def _conclude(report: Report, roster: Roster) -> None:
+def _conclude(report: Report, selection: NodeSelection) -> None:
     counts = Counter(node["state"] for node in report["nodes"].values())
     verdict: Verdict
     if report["findings"] or counts["faulty"] or counts["suspect"]:
         verdict = "fail"
-    elif report["problems"] or not counts["healthy"] or counts["untested"] > len(roster.skipped):
+    elif report["problems"] or not counts["healthy"] or counts["untested"] > len(selection.skipped):
         verdict = "inconclusive"
     else:
         verdict = "partial" if counts["untested"] else "pass"
@@ -224,5 +224,5 @@ def _conclude(report: Report, roster: Roster) -> None:
         report["summary"] = f"{plural(total, 'node')}: {states}."
     else:
         report["summary"] = "No node was probed: no GPU node was found, or the probe could not start."
-    reasons = [reason.partition(":")[0] for reason in roster.skipped.values()]
+    reasons = [reason.partition(":")[0] for reason in selection.skipped.values()]
     report["all_busy"] = "busy" in reasons and len(reasons) == total and not report["problems"]

@@ -12,7 +12,7 @@ from place import Place
 
 from plugins.module_utils._base.text import listing, plural
 from plugins.module_utils._probe.channel import Agent, Outbox
-from plugins.module_utils._probe.launch.base import Conclusion, Roster
+from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
 from plugins.module_utils._probe.plan.ledger import Target
 from plugins.module_utils._probe.wire import HEARTBEAT_SECONDS
 
@@ -46,7 +46,7 @@ def _address(end: tuple[str, ...]) -> str:
     return end[0].removeprefix("::ffff:")
 
 
-class Leader:
+class SocketLauncher:
     """`expected` names the job's nodes, where Slurm has told them."""
 
     def __init__(self, own: Place, port: int, expected: list[str]) -> None:
@@ -114,20 +114,20 @@ class Leader:
             name = place.node if on_node[place.node] == 1 else f"{place.node}.{place.key}"
             self._named[name] = Agent(SocketChannel(connection), address)
 
-    def select(self, roster: Roster) -> None:
-        roster.cluster = f"job {self._own.job}" if self._own.job.isdigit() else f"the job of {self._own.node}"
-        roster.targets = {name: Target(name) for name in self._named}
+    def select(self, selection: NodeSelection) -> None:
+        selection.cluster = f"job {self._own.job}" if self._own.job.isdigit() else f"the job of {self._own.node}"
+        selection.targets = {name: Target(name) for name in self._named}
         with self._arrived:
             came, nodes = {place.rank for place in self._members}, {place.node for place in self._members}
         lacking = [str(rank) for rank in range(self._own.size) if rank not in came]
         if lacking:
             absent = [name for name in self._expected if name not in nodes] or [f"rank {rank}" for rank in lacking]
-            roster.targets.update({name: Target(name) for name in absent})
-            roster.problem(
+            selection.targets.update({name: Target(name) for name in absent})
+            selection.problem(
                 absent, "node-absent", f"{plural(len(lacking), 'rank')} never reached rank 0: {listing(lacking)}."
             )
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
         for name, agent in self._named.items():
             agent.channel.send(f"{name}\n".encode())
         return self._named

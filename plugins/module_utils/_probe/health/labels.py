@@ -9,15 +9,15 @@ from ..._base.text import listing
 from ..._inventory.nodes import Node
 from ..._kube.client import Client
 from ..._kube.node_labels import Relabelling, relabel
-from ..marks import Mark, marks_from
-from .base import Conclusion
+from ..launch.base import Conclusion
 from .cordons import QUARANTINE
+from .faults import StoredFault, faults_in
 
 STATE = "gpuready.cluster/probe"
 # Why the label is `faulty` or `suspect`.
 REASON = "gpuready.cluster/probe-reason"
 # An earlier release's label has no reason. It may have been for speed, which takes the most to see again.
-_UNKNOWN = Mark("slow-node", "node", "gloo")
+_UNKNOWN = StoredFault("slow-node", "node", "gloo")
 
 
 def is_marked(node: Node) -> bool:
@@ -26,20 +26,20 @@ def is_marked(node: Node) -> bool:
 
 def update(client: Client, task: Task, conclusion: Conclusion, nodes: Mapping[str, Node]) -> None:
     report, plans = conclusion.report, []
-    marks = marks_from(report)
+    faults = faults_in(report)
     for name, entry in report["nodes"].items():
         if name not in nodes or entry["state"] == "untested":
             continue
         label, state = nodes[name].labels.get(STATE), entry["state"]
         stored = nodes[name].annotations.get(REASON) or nodes[name].annotations.get(QUARANTINE, "")
-        old = Mark.from_text(stored)
+        old = StoredFault.from_text(stored)
         if label in ("faulty", "suspect") and state == "healthy":
-            if why := (old or _UNKNOWN).why_it_stays(name, conclusion):
+            if why := (old or _UNKNOWN).release_blocker(name, conclusion):
                 report["notes"].append(f"{name} keeps its label {label}: {why}.")
                 continue
         elif label == "faulty" and state == "suspect":
             continue  # That has not cleared it.
-        new = marks.get(name)
+        new = faults.get(name)
         # The same fault keeps its first time and evidence.
         same_cause = (old and old.cause) == (new and new.cause) or state == "healthy"
         if label != state or not same_cause:

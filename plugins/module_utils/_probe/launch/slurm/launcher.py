@@ -13,18 +13,18 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..._base.task import Error, Task
-from ..._slurm import commands, topology
-from ..._slurm.commands import Allocation, Host, Job
-from ..._slurm.topology import Part
-from .. import quarantine
-from ..channel import Agent
-from ..marks import Mark
+from ...._base.task import Error, Task
+from ...._slurm import commands, topology
+from ...._slurm.commands import Allocation, Host, Job
+from ...._slurm.topology import Part
+from ...channel import Agent
+from ...health import quarantine
+from ...health.drains import Drains
+from ...health.faults import StoredFault
+from ..base import Conclusion, NodeSelection
+from ..process import Process, ProcessLauncher
 from ..settings import Settings
-from . import slurm_nodes
-from .base import Conclusion, Roster
-from .drains import Drains
-from .process import Process, ProcessLauncher
+from . import node_choice
 
 # The job's time limit, with room to find faults. Testing every pair takes a round for each node on top.
 _MINUTES, _ROUNDS_A_MINUTE = 60, 2
@@ -62,78 +62,78 @@ class SlurmLauncher(ProcessLauncher):
         self._hosts: dict[str, Host] = {}
         self._allocation: Allocation | None = None
         # The nodes that we hold, and those of them that this run tests again.
-        self._held: dict[str, Mark] = {}
+        self._held: dict[str, StoredFault] = {}
         self._retested: set[str] = set()
         self._sruns: list[_Srun] = []
         self._parts: dict[str, Part] = {}
         self._builds: dict[str, str] = {}
         self._named: list[str] = []
 
-    def select(self, roster: Roster) -> None:
+    def select(self, selection: NodeSelection) -> None:
         settings, rows = self._settings, commands.hosts()
-        roster.cluster = commands.cluster_name()
+        selection.cluster = commands.cluster_name()
         self._hosts = {host.name: host for host in rows}
-        self._held = dict(self._drains.holdings().held)
-        roster.everyone = {host.name for host in rows if not host.asleep}
+        self._held = dict(self._drains.state().held)
+        selection.everyone = {host.name for host in rows if not host.asleep}
         self._parts, self._builds = topology.parts(), commands.builds() if settings.yielding else {}
-        named = self._named = slurm_nodes.named(settings, rows)
+        named = self._named = node_choice.named(settings, rows)
         # A patrol that scrontab starts is not there to probe its own job's node.
         allocation = None if settings.yielding else commands.own_allocation()
-        if allocation and (inside := slurm_nodes.within(allocation, named, settings)):
-            self._select_in(allocation, inside, roster)
+        if allocation and (inside := node_choice.within(allocation, named, settings)):
+            self._select_in(allocation, inside, selection)
             return
-        chosen = [self._hosts[name] for name in named] or slurm_nodes.candidates(settings, rows)
+        chosen = [self._hosts[name] for name in named] or node_choice.candidates(settings, rows)
         if settings.partners:
-            chosen += [host for host in slurm_nodes.candidates(settings, rows) if host.name not in named]
+            chosen += [host for host in node_choice.candidates(settings, rows) if host.name not in named]
         if settings.node_count and not named and chosen:
-            self._let_slurm_choose(settings.node_count, chosen, roster)
+            self._let_slurm_choose(settings.node_count, chosen, selection)
             return
         for host in chosen:
-            self._enrol(roster, host)
+            self._enrol(selection, host)
             if settings.quarantine and host.name in self._held and host.state in ("drained", "maint", "idle"):
                 self._retested.add(host.name)
             elif host.name in self._held:
-                roster.skipped[host.name] = f"{host.state}, in quarantine for {self._held[host.name].cause}"
-            elif reason := slurm_nodes.reason_to_skip(host, host.name in named, settings):
-                roster.skipped[host.name] = reason
+                selection.skipped[host.name] = f"{host.state}, in quarantine for {self._held[host.name].cause}"
+            elif reason := node_choice.reason_to_skip(host, host.name in named, settings):
+                selection.skipped[host.name] = reason
 
-    def _enrol(self, roster: Roster, host: Host) -> None:
-        roster.targets[host.name] = slurm_nodes.target(
+    def _enrol(self, selection: NodeSelection, host: Host) -> None:
+        selection.targets[host.name] = node_choice.target(
             host, host.name in self._held, self._parts.get(host.name, Part()).fabric, self._builds.get(host.name, "")
         )
 
-    def _select_in(self, allocation: Allocation, names: list[str], roster: Roster) -> None:
+    def _select_in(self, allocation: Allocation, names: list[str], selection: NodeSelection) -> None:
         self._allocation = allocation
-        roster.notes.append(f"The probe ran inside job {allocation.job}, on that job's nodes and GPUs.")
+        selection.notes.append(f"The probe ran inside job {allocation.job}, on that job's nodes and GPUs.")
         for name in names:
-            self._enrol(roster, self._hosts[name])
-            whole, gpus = roster.targets[name], allocation.gpus[name]
+            self._enrol(selection, self._hosts[name])
+            whole, gpus = selection.targets[name], allocation.gpus[name]
             # The job may have only some of a node's GPUs, and its own work may be running on them.
-            roster.targets[name] = replace(
+            selection.targets[name] = replace(
                 whole, hardware=f"{whole.hardware} {gpus}", gpus=gpus or None, unscheduled=True
             )
             if not gpus and self._settings.policy.backend == "nccl":
                 fix = "Ask for GPUs in that job. To probe other nodes from it, name them or their partition."
-                roster.problem([name], "no-gpus", f"Job {allocation.job} has no GPU there.", fix)
+                selection.problem([name], "no-gpus", f"Job {allocation.job} has no GPU there.", fix)
 
-    def _let_slurm_choose(self, count: int, hosts: list[Host], roster: Roster) -> None:
+    def _let_slurm_choose(self, count: int, hosts: list[Host], selection: NodeSelection) -> None:
         gpus = Counter(host.gpus for host in hosts).most_common(1)[0][0]
         cpus = commands.usable_cpus(self._settings.placement.partition)
         self._submit(count, _Shape(gpus, min(cpus[host.name] for host in hosts if host.gpus >= gpus)), [])
-        self._wait(roster)
+        self._wait(selection)
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
         if self._allocation:
-            names = [target.name for target in roster.available()]
+            names = [target.name for target in selection.available()]
             self._srun(len(names), [f"--jobid={self._allocation.job}", "--overlap"], names, yields=False)
         elif not self._sruns:
-            for shape, names in self._shapes(roster).items():
+            for shape, names in self._shapes(selection).items():
                 self._submit(len(names), shape, names)
-            self._wait(roster)
+            self._wait(selection)
         if any(self._hosts[name].asleep for srun in self._sruns for name in srun.nodes):
             # A cloud node gets its address when it boots.
             self._hosts = {host.name: host for host in commands.hosts()}
-        available = {target.name for target in roster.available()}
+        available = {target.name for target in selection.available()}
         return {
             name: Agent(srun.process, self._hosts[name].address)
             for srun in self._sruns
@@ -141,17 +141,17 @@ class SlurmLauncher(ProcessLauncher):
             if name in available
         }
 
-    def _shapes(self, roster: Roster) -> dict[_Shape, list[str]]:
+    def _shapes(self, selection: NodeSelection) -> dict[_Shape, list[str]]:
         cpus = commands.usable_cpus(self._settings.placement.partition)
         shapes: dict[_Shape, list[str]] = {}
-        for target in roster.available():
+        for target in selection.available():
             host = self._hosts[target.name]
             try:
                 reservation = (
                     self._drains.open_for_test(host, self._held[host.name]) if host.name in self._retested else None
                 )
             except Error as error:
-                roster.skipped[host.name] = f"in quarantine, and it cannot be reserved for a test. {error}"
+                selection.skipped[host.name] = f"in quarantine, and it cannot be reserved for a test. {error}"
             else:
                 planned = host.state == "planned" and host.name not in self._named
                 part = self._parts.get(host.name, Part())
@@ -208,7 +208,7 @@ class SlurmLauncher(ProcessLauncher):
             _Srun(job, self._spawn([*argv, *container, *self._command("")], commands.environment()), names, yields)
         )
 
-    def _wait(self, roster: Roster) -> None:
+    def _wait(self, selection: NodeSelection) -> None:
         """Until each job runs, or has failed or waited too long."""
         start, last_reason = time.monotonic(), ""
         waiting = list(self._sruns)
@@ -219,29 +219,33 @@ class SlurmLauncher(ProcessLauncher):
                 job = queue.get(srun.name)
                 if job and job.state == "RUNNING":
                     srun.nodes = commands.expand(job.nodes)
-                    for node in set(srun.nodes) - roster.targets.keys():
-                        self._enrol(roster, self._hosts[node])
+                    for node in set(srun.nodes) - selection.targets.keys():
+                        self._enrol(selection, self._hosts[node])
                     waiting.remove(srun)
                 elif job and srun.yields and time.monotonic() - start > min(_GAP_SECONDS, self._settings.start_timeout):
-                    roster.skipped.update(dict.fromkeys(srun.nodes, f"busy: no gap before the next job ({job.reason})"))
+                    selection.skipped.update(
+                        dict.fromkeys(srun.nodes, f"busy: no gap before the next job ({job.reason})")
+                    )
                     commands.run("scancel", job.id)
                     waiting.remove(srun)
                 elif not srun.process.running or time.monotonic() - start > self._settings.start_timeout:
-                    self._give_up(roster, srun, job)
+                    self._give_up(selection, srun, job)
                     waiting.remove(srun)
                 elif job and job.reason not in (last_reason, "None"):
                     last_reason = job.reason
                     self._task.progress(f"Job {job.id} is queued: {job.reason}")
 
-    def _give_up(self, roster: Roster, srun: _Srun, job: Job | None) -> None:
+    def _give_up(self, selection: NodeSelection, srun: _Srun, job: Job | None) -> None:
         if srun.process.running:
             evidence = (
                 f"The job was still queued after {self._settings.start_timeout} s: {job.reason if job else 'unknown'}."
             )
-            roster.problem(srun.nodes, "queued", evidence)
+            selection.problem(srun.nodes, "queued", evidence)
         else:
             said = " ".join((srun.process.receive() or b"").decode(errors="replace").split())
-            roster.problem(srun.nodes, "agent-start", f"srun ended: {said[-1000:]}", "Correct what the message names.")
+            selection.problem(
+                srun.nodes, "agent-start", f"srun ended: {said[-1000:]}", "Correct what the message names."
+            )
 
     def stop(self, agents_ended: bool) -> None:
         super().stop(agents_ended)
@@ -254,5 +258,5 @@ class SlurmLauncher(ProcessLauncher):
         quarantine.settle(self._drains, conclusion, self._settings, self._task)
         if self._settings.quarantine:
             # A killed run's reservation would keep a node closed after its administrator has resumed it.
-            taken_over = self._drains.holdings().taken_over
+            taken_over = self._drains.state().taken_over
             self._drains.drop_reservations((node, mark) for node, (mark, __) in taken_over.items())

@@ -4,34 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._base.task import Json
-from ..._inventory.nodes import Node
-from ..._inventory.rdma import Network, is_shared, rdma_resources
-from ..._kube.kinds import SCC
+from ...._base.task import Json
+from ...._inventory.nodes import Node
+from ...._inventory.rdma import Network, is_shared, rdma_resources
+from ...._kube.kinds import SCC
 from ..settings import Settings
 from .fabrics import fabric_of
-from .outfit import Outfit
+from .pod_overlay import PodOverlay
 
 
-def equip(outfit: Outfit, node: Node, gpus: int, known: Sequence[Network], namespace: str, settings: Settings) -> None:
+def equip(
+    overlay: PodOverlay, node: Node, gpus: int, known: Sequence[Network], namespace: str, settings: Settings
+) -> None:
     options, on_gpus, wanted = settings.kubernetes, settings.policy.backend == "nccl", {}
     if options.rdma_resources is not None:
         wanted = options.rdma_resources
     elif on_gpus:  # gloo speaks only TCP.
         wanted = {name: 1 if is_shared(name, node) else count for name, count in rdma_resources(node).items()}
     networks = _networks(wanted, node, known, namespace) if options.networks is None else options.networks
-    outfit.limits.update({name: str(count) for name, count in wanted.items()})
-    outfit.locks_memory = bool(wanted)
+    overlay.limits.update({name: str(count) for name, count in wanted.items()})
+    overlay.locks_memory = bool(wanted)
     if networks:
-        outfit.annotations["k8s.v1.cni.cncf.io/networks"] = ",".join(networks)
+        overlay.annotations["k8s.v1.cni.cncf.io/networks"] = ",".join(networks)
         # The ranks meet over the pod network, whichever others are attached.
-        outfit.env["NCCL_SOCKET_IFNAME"] = "eth0"
+        overlay.env["NCCL_SOCKET_IFNAME"] = "eth0"
     fabric = fabric_of(node)
     if fabric and (wanted or (on_gpus and options.rdma_resources is None)):
-        fabric.equip(outfit, node, gpus)
-        outfit.setup = fabric.setup
+        fabric.equip(overlay, node, gpus)
+        overlay.setup = fabric.setup
     elif wanted and "socket-fallback" not in settings.policy.waived:
-        outfit.env["NCCL_NET"] = "IB"
+        overlay.env["NCCL_NET"] = "IB"
 
 
 def _networks(wanted: dict[str, int], node: Node, known: Sequence[Network], namespace: str) -> list[str]:

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..._base.data import compact, dig
-from ..._base.task import Error, Json
-from ..._base.text import listing
-from ..._inventory.claims import SLICES
-from ..._inventory.occupancy import main_container, wants_gpus
-from ..._kube.client import ApiError, Client
-from ..._kube.kinds import POD, Kind
-from ..._kube.pods import pods_of_job
-from .outfit import Outfit
+from ...._base.data import compact, dig
+from ...._base.task import Error, Json
+from ...._base.text import listing
+from ...._inventory.claims import SLICES
+from ...._inventory.occupancy import main_container, wants_gpus
+from ...._kube.client import ApiError, Client
+from ...._kube.kinds import POD, Kind
+from ...._kube.pods import pods_of_job
+from .pod_overlay import PodOverlay
 
 _KINDS = (
     Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"),
@@ -44,15 +44,15 @@ _SHAREABLE = ("hostPath", "nfs", "cephfs", "csi")
 _DEVICES_AND_SOCKETS = re.compile(r"/(dev|sys|proc|run|var/run)(/.*)?")
 
 
-class Like(NamedTuple):
-    outfit: Outfit
+class JobTemplate(NamedTuple):
+    overlay: PodOverlay
     node_selector: dict[str, str]
     # For each claim that names a ResourceClaim, that claim's spec. Each pod gets a fresh one from it.
     claim_specs: dict[str, Json]
     left_out: list[str]
 
 
-def find(client: Client, namespace: str, name: str) -> Like:
+def find(client: Client, namespace: str, name: str) -> JobTemplate:
     for kind in _KINDS:
         try:
             templates = list(_templates(client.get(kind, name, namespace)))
@@ -68,7 +68,7 @@ def find(client: Client, namespace: str, name: str) -> Like:
         raise Error(f"ddp_probe_like names {namespace}/{name}, but no Pod or job of that name can be read there.")
     # A launcher has no GPUs, and where no template has any, the workers come last.
     template = next((item for item in templates if wants_gpus(item["spec"])), templates[-1])
-    return _Reader(client, namespace, template).like()
+    return _Reader(client, namespace, template).read()
 
 
 def _templates(value: Any) -> Iterator[Json]:
@@ -91,7 +91,7 @@ class _Reader:
         self._writable: dict[str, bool] = {}
         self._left_out: list[str] = []
 
-    def like(self) -> Like:
+    def read(self) -> JobTemplate:
         main, spec = self._main, self._spec
         volumes, resources = list(filter(self._keep, spec.get("volumes", []))), main.get("resources", {})
         container = {
@@ -103,7 +103,7 @@ class _Reader:
         }
         annotations = dig(self._template, "metadata", "annotations", default={})
         claims = spec.get("resourceClaims", [])
-        outfit = Outfit(
+        overlay = PodOverlay(
             image=main["image"],
             limits={name: str(amount) for name, amount in resources.get("limits", {}).items()},
             # Some annotations end in the name of their container.
@@ -127,7 +127,7 @@ class _Reader:
             for item in claims
             if item.get("resourceClaimName")
         }
-        return Like(outfit, spec.get("nodeSelector", {}), named, self._left_out)
+        return JobTemplate(overlay, spec.get("nodeSelector", {}), named, self._left_out)
 
     def _variable(self, item: Json) -> Json:
         dig(item, "valueFrom", "resourceFieldRef", default={}).pop("containerName", None)

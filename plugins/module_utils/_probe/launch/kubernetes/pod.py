@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._base.data import compact, merged
-from ..._base.task import Json
-from ..._inventory.nodes import Node
-from ..._inventory.occupancy import PROBE_RUN
-from ..._kube.kinds import CONFIG_MAP, POD
+from ...._base.data import compact, merged
+from ...._base.task import Json
+from ...._inventory.nodes import Node
+from ...._inventory.occupancy import PROBE_RUN
+from ...._kube.kinds import CONFIG_MAP, POD
 from ..settings import Settings
-from .outfit import Outfit
+from .pod_overlay import PodOverlay
 from .queues import QUEUE_LABEL, Queue, affinity
 
 # Seconds for a pod whose image is on the node to start and be attached to.
@@ -36,17 +36,17 @@ class Pods:
     priority: str | None = None
     queue: Queue | None = None
 
-    def pull(self, number: int, node: Node, outfit: Outfit) -> Json:
+    def pull(self, number: int, node: Node, overlay: PodOverlay) -> Json:
         """A pod that brings the image to the node while holding no GPU."""
         identity: Json = {
-            key: outfit.spec[key] for key in ("imagePullSecrets", "serviceAccountName") if key in outfit.spec
+            key: overlay.spec[key] for key in ("imagePullSecrets", "serviceAccountName") if key in overlay.spec
         }
-        container = {"image": outfit.image, "command": [self.settings.python, "-V"]}
+        container = {"image": overlay.image, "command": [self.settings.python, "-V"]}
         return self._pod(f"pull-{number}", node, container, {}, identity)
 
     def witness(self, node: Node, image: str) -> Json:
         """A pod that ends at once and stays. It belongs to the node, so a drain removes it without `--force`."""
-        pod = self.pull(0, node, Outfit(image))
+        pod = self.pull(0, node, PodOverlay(image))
         owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid, "controller": True}
         labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != PROBE_RUN}
         identity = {"name": None, "generateName": "gpuready-quarantine-", "labels": labels, "ownerReferences": [owner]}
@@ -56,8 +56,8 @@ class Pods:
             "spec": {**pod["spec"], "tolerations": [{"operator": "Exists"}]},
         }
 
-    def agent(self, number: int, node: Node, outfit: Outfit, gpus: int) -> Json:
-        own, folders = outfit.container, list(outfit.host_folders.items())
+    def agent(self, number: int, node: Node, overlay: PodOverlay, gpus: int) -> Json:
+        own, folders = overlay.container, list(overlay.host_folders.items())
         start = [self.settings.python, f"{_FOLDER}/start.py", node.name, str(START_SECONDS + 30)]
         mounts = [
             {"name": "gpuready-probe", "mountPath": _FOLDER, "readOnly": True},
@@ -66,29 +66,29 @@ class Pods:
         ]
         volumes = [
             {"name": "gpuready-probe", "configMap": {"name": self.owner["metadata"]["name"]}},
-            *outfit.volumes,
+            *overlay.volumes,
             *({"name": f"host-{index}", "hostPath": {"path": path}} for index, (path, __) in enumerate(folders)),
         ]
         container: Json = {
-            "image": outfit.image,
-            "args" if outfit.pinned else "command": start,
+            "image": overlay.image,
+            "args" if overlay.pinned else "command": start,
             # The agent's input ends when the controller's one attachment does.
             "stdin": True,
             "stdinOnce": True,
-            "env": [*own.get("env", ()), *self._env(outfit)],
-            "resources": {"limits": outfit.limits, "claims": [{"name": name} for name in outfit.claims]},
+            "env": [*own.get("env", ()), *self._env(overlay)],
+            "resources": {"limits": overlay.limits, "claims": [{"name": name} for name in overlay.claims]},
             "volumeMounts": mounts,
         }
         spec = {
-            **outfit.spec,
+            **overlay.spec,
             # As init containers that restart, they end with the agent, and so the GPUs still come back.
-            "initContainers": [{**sidecar, "restartPolicy": "Always"} for sidecar in outfit.sidecars],
+            "initContainers": [{**sidecar, "restartPolicy": "Always"} for sidecar in overlay.sidecars],
             "resourceClaims": [
-                {"name": name, "resourceClaimTemplateName": made} for name, made in outfit.claims.items()
+                {"name": name, "resourceClaimTemplateName": made} for name, made in overlay.claims.items()
             ],
             "volumes": volumes,
         }
-        annotations = dict(outfit.annotations)
+        annotations = dict(overlay.annotations)
         # A pod that is like a job gets what the job has, and no more.
         if not own:
             # The default of 64 MB is too little for NCCL.
@@ -96,7 +96,7 @@ class Pods:
             volumes.append({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "16Gi"}})
             # Without a request, the ranks would get the least CPU time of anything on the node.
             container["resources"]["requests"] = {"cpu": f"{max(gpus, 1) * 100}m", "memory": "512Mi"}
-        if outfit.locks_memory:
+        if overlay.locks_memory:
             container["securityContext"] = {"capabilities": {"add": ["IPC_LOCK"]}}
             if self.scc:
                 annotations[_SCC] = self.scc["metadata"]["name"]
@@ -104,13 +104,13 @@ class Pods:
                     container["securityContext"]["runAsUser"] = 0
         return self._pod(str(number), node, merged(own, container), annotations, spec, restricted=not own)
 
-    def _env(self, outfit: Outfit) -> list[Json]:
+    def _env(self, overlay: PodOverlay) -> list[Json]:
         # Under an arbitrary user ID there is no home and no name, and torch looks for both.
-        identity = {} if outfit.container else {"HOME": "/tmp", "USER": "probe"}
-        env = {**identity, "PYTHONDONTWRITEBYTECODE": "1", **outfit.env, **self.settings.env}
+        identity = {} if overlay.container else {"HOME": "/tmp", "USER": "probe"}
+        env = {**identity, "PYTHONDONTWRITEBYTECODE": "1", **overlay.env, **self.settings.env}
         # probe/start.py reads these two.
-        theirs = [*(item["name"] for item in outfit.container.get("env", ())), *self.settings.env]
-        env.update(compact({"GPUREADY_SETUP": outfit.setup, "GPUREADY_KEEP": " ".join(theirs)}))
+        theirs = [*(item["name"] for item in overlay.container.get("env", ())), *self.settings.env]
+        env.update(compact({"GPUREADY_SETUP": overlay.setup, "GPUREADY_KEEP": " ".join(theirs)}))
         # Kubernetes would expand $(NAME) in a value.
         return [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()]
 

@@ -10,13 +10,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from leader import Leader
 from member import INCONCLUSIVE
 from place import Place
+from socket_launcher import SocketLauncher
 
 from plugins.module_utils._base.task import Error, Params, Task
-from plugins.module_utils._probe.conductor import Conductor
-from plugins.module_utils._probe.settings import Settings, parse
+from plugins.module_utils._probe.runner import ProbeRunner
+from plugins.module_utils._probe.settings import RunSettings, parse
 from plugins.plugin_utils._probe_report import text
 from plugins.plugin_utils._probe_report.files import ProbeFiles
 
@@ -27,7 +27,7 @@ def _say(message: str) -> None:
     print(message, flush=True)
 
 
-def settings_from(options: argparse.Namespace, members: list[Place]) -> Settings:
+def settings_from(options: argparse.Namespace, members: list[Place]) -> RunSettings:
     """The flags go before the variables that the file was made with."""
     params: Params = json.loads(pkgutil.get_data("plugins", "params.json") or "")
     flags = {
@@ -43,20 +43,20 @@ def settings_from(options: argparse.Namespace, members: list[Place]) -> Settings
     return replace(parse({**params, **{name: value for name, value in flags.items() if value}}), launcher="standalone")
 
 
-def lead(leader: Leader, options: argparse.Namespace) -> None:
+def lead(launcher: SocketLauncher, options: argparse.Namespace) -> None:
     files = ProbeFiles(Path(options.report_dir))
     # A container's file system may be read-only, and that is no reason to keep a job from starting.
     with contextlib.suppress(Error):
         files.retire()
     try:
         settings_from(options, [])
-        settings = settings_from(options, leader.gather(options.timeout_sec))
+        settings = settings_from(options, launcher.gather(options.timeout_sec))
     except Error as error:
-        leader.gather(min(options.timeout_sec, 10))
-        leader.dismiss(INCONCLUSIVE, str(error))
+        launcher.gather(min(options.timeout_sec, 10))
+        launcher.dismiss(INCONCLUSIVE, str(error))
         return
     task = Task(warn=_say, progress=lambda message: _say(f"  {message}"))
-    report = Conductor(settings, task, lambda *_: contextlib.nullcontext(leader)).run()
+    report = ProbeRunner(settings, task, contextlib.nullcontext(launcher)).run()
     _say("\n".join([text.table(report), *text.warnings(report), text.verdict(report)]))
     try:
         files.write(report)
@@ -64,4 +64,4 @@ def lead(leader: Leader, options: argparse.Namespace) -> None:
     except Error as error:
         _say(str(error).replace("gpuready_report_dir", "--report-dir"))
     status = _STATUS.get(report["verdict"], INCONCLUSIVE)
-    leader.dismiss(status, "OK" if status == 0 else f"FAILED: {report['summary']}")
+    launcher.dismiss(status, "OK" if status == 0 else f"FAILED: {report['summary']}")

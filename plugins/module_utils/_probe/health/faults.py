@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from .._base.cause import BURN_IN, FLOOR, NETWORK, NETWORK_SPEED, NVLINK_DOMAIN
-from .._base.causes import CAUSES
-from .._base.findings import Scope
-from .contracts import Backend
-from .launch.base import Conclusion
-from .report.schema import Report
+from ..._base.cause import BURN_IN, FLOOR, NETWORK, NETWORK_SPEED, NVLINK_DOMAIN
+from ..._base.causes import CAUSES
+from ..._base.findings import Scope
+from ..contracts import Backend
+from ..launch.base import Conclusion
+from ..report.schema import Report
 
 FORMAT_VERSION = 2
 _LONGEST_EVIDENCE = 1000
@@ -23,7 +23,7 @@ _WHAT_IT_TAKES = {
 }
 
 
-class Mark(NamedTuple):
+class StoredFault(NamedTuple):
     """It is stored on the node, so keys may be added but not changed. Version 1 has only the first three."""
 
     cause: str
@@ -35,7 +35,7 @@ class Mark(NamedTuple):
     witness: str = ""
 
     @classmethod
-    def from_text(cls, text: str) -> Mark | None:
+    def from_text(cls, text: str) -> StoredFault | None:
         """None for what someone has edited past reading."""
         try:
             stored = json.loads(text)
@@ -49,7 +49,7 @@ class Mark(NamedTuple):
     def describe(self) -> str:
         return f"{self.cause} since {self.time}" if self.time else self.cause
 
-    def why_it_stays(self, node: str, conclusion: Conclusion) -> str | None:
+    def release_blocker(self, node: str, conclusion: Conclusion) -> str | None:
         """None once the node has passed a probe that could have seen this fault again."""
         report = conclusion.report
         if node not in report["nodes"]:
@@ -67,11 +67,11 @@ class Mark(NamedTuple):
         return f"it passed, but seeing this fault again takes {needed}"
 
 
-def marks_from(report: Report) -> dict[str, Mark]:
+def faults_in(report: Report) -> dict[str, StoredFault]:
     """For each node that a finding names, the first one about it alone, or else the first."""
-    marks: dict[str, Mark] = {}
+    faults: dict[str, StoredFault] = {}
     for finding in sorted(report["findings"], key=lambda finding: len(finding["nodes"]) > 1):
-        mark = Mark(
+        fault = StoredFault(
             finding["cause"],
             finding["scope"],
             report["backend"],
@@ -79,5 +79,5 @@ def marks_from(report: Report) -> dict[str, Mark]:
             finding["evidence"][:_LONGEST_EVIDENCE],
         )
         for node in finding["nodes"]:
-            marks.setdefault(node, mark)
-    return marks
+            faults.setdefault(node, fault)
+    return faults

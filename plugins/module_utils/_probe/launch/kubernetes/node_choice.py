@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ..._amd.objects import config_for
-from ..._base.task import Error, Json
-from ..._base.text import did_you_mean, listing, plural
-from ..._inventory.cards import AMD
-from ..._inventory.nodes import Node, parse_node
-from ..._inventory.occupancy import gpus_in
-from ..._kube.obstacles import Obstacle
-from ..._kube.selectors import selects
-from ..._ready.gpus import missing_gpus, opted_out, paused
-from ..plan.ledger import Target
+from ...._amd.objects import config_for
+from ...._base.task import Error, Json
+from ...._base.text import did_you_mean, listing, plural
+from ...._inventory.cards import AMD
+from ...._inventory.nodes import Node, parse_node
+from ...._inventory.occupancy import gpus_in
+from ...._kube.obstacles import Obstacle
+from ...._kube.selectors import selects
+from ...._ready.gpus import missing_gpus, opted_out, paused
+from ...health.labels import is_marked
+from ...plan.ledger import Target
+from ...topology import domain_of, switches_of
+from ..base import NodeSelection
 from ..settings import Settings
-from ..topology import domain_of, switches_of
-from .base import Roster
 from .gpu_requests import sharers
-from .labels import is_marked
 
 _DRIVER_LABELS = ("nvidia.com/cuda.driver-version.full", "amd.com/gpu.driver-version")
 
@@ -92,7 +92,7 @@ def _withheld(node: Node, device_configs: Callable[[], Sequence[Json]]) -> str |
 
 
 def enrol(
-    roster: Roster,
+    selection: NodeSelection,
     nodes: Sequence[Node],
     users: Mapping[str, Sequence[str]],
     held: Collection[str],
@@ -101,11 +101,11 @@ def enrol(
 ) -> None:
     on_gpus = settings.policy.backend == "nccl"
     named = {name.lower() for name in settings.nodes}
-    known_broken = {name for finding in roster.findings for name in finding.nodes}
+    known_broken = {name for finding in selection.findings for name in finding.nodes}
     for node in nodes:
         cards = sorted({card for vendor in node.vendors for card in node.cards(vendor)})
         hardware = " ".join([node.labels.get("node.kubernetes.io/instance-type", ""), *cards]).strip()
-        roster.targets[node.name] = Target(
+        selection.targets[node.name] = Target(
             node.name,
             hardware=hardware,
             marked=is_marked(node),
@@ -118,25 +118,27 @@ def enrol(
             continue
         reason = _reason_to_skip(node, node.name in named, node.name in held, users.get(node.name, ()))
         if reason := reason or (_withheld(node, device_configs) if on_gpus else None):
-            roster.skipped[node.name] = reason
+            selection.skipped[node.name] = reason
         elif on_gpus and not node.vendors:
-            roster.problem([node.name], "no-gpus", "No GPU is known there.", "Leave it out, or run site.yml first.")
+            selection.problem([node.name], "no-gpus", "No GPU is known there.", "Leave it out, or run site.yml first.")
 
 
-def short_of_gpus(roster: Roster, nodes: Sequence[Node]) -> dict[str, Obstacle]:
+def short_of_gpus(selection: NodeSelection, nodes: Sequence[Node]) -> dict[str, Obstacle]:
     """The nodes that would be probed, but offer fewer GPUs than they have."""
-    candidates = {target.name for target in roster.available()}
+    candidates = {target.name for target in selection.available()}
     return {node.name: obstacle for node in nodes if node.name in candidates and (obstacle := missing_gpus(node))}
 
 
-def blame_missing_gpus(roster: Roster, nodes: Sequence[Node], restarting: Callable[[str], str | None]) -> None:
+def blame_missing_gpus(
+    selection: NodeSelection, nodes: Sequence[Node], restarting: Callable[[str], str | None]
+) -> None:
     """`restarting` names the device plugin's pod, where that explains a node's lack."""
-    short = short_of_gpus(roster, nodes)
+    short = short_of_gpus(selection, nodes)
     if short and not any(node.gpus(vendor) for node in nodes for vendor in node.vendors):
-        roster.problem(list(short), "no-gpus", "No node has an allocatable GPU.")
+        selection.problem(list(short), "no-gpus", "No node has an allocatable GPU.")
         return
     for name, obstacle in short.items():
         if obstacle.patience and (pod := restarting(name)):
-            roster.problem([name], "plugin-restarting", f"{obstacle.evidence} Pod {pod} is starting or ending.")
+            selection.problem([name], "plugin-restarting", f"{obstacle.evidence} Pod {pod} is starting or ending.")
         else:
-            roster.findings.append(obstacle.finding())
+            selection.findings.append(obstacle.finding())

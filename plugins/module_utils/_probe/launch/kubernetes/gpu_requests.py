@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..._inventory.cards import NVIDIA
-from ..._inventory.nodes import Node
+from ...._inventory.cards import NVIDIA
+from ...._inventory.nodes import Node
 
 # What NVIDIA's device plugin and GKE's say of a pod that asks for more than one share.
 ONE_SHARE_ONLY = re.compile("maximum request size for shared resources is 1|at most 1 nvidia.com/gpu can be requested")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from ..._base.task import Json
-from ..._kube.client import Client
+from ...._base.task import Json
+from ...._kube.client import Client
 
 with contextlib.suppress(ImportError):  # It comes with kubernetes, and Connection names that.
     import websocket

@@ -6,20 +6,14 @@ import contextlib
 import math
 import resource
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import timedelta
 
 from .._base.lifetime import Stop
 from .._base.task import Error, Task
 from .._base.text import listing, plural
-from .._kube.client import connect
 from .jobs import Jobs
-from .launch.base import Conclusion, Launcher, Roster
-from .launch.kubernetes import KubernetesLauncher
-from .launch.local import LocalLauncher
-from .launch.partners import keep_named_and_partners
-from .launch.slurm import SlurmLauncher
-from .launch.ssh import SshLauncher
+from .launch.base import Conclusion, Launcher, NodeSelection
 from .plan import rounds, transport
 from .plan.burn_in import BurnIn
 from .plan.ledger import Ledger
@@ -27,40 +21,27 @@ from .plan.trials import Outcome, Plan, Trial
 from .report import document
 from .report.schema import BurnInEntry, Report, Round
 from .session import AgentsLost, Session
-from .settings import Settings
+from .settings import RunSettings
 
 # A round that lost an agent proves nothing, so the group starts again without it.
 _ATTEMPTS = 3
 _PROGRESS_SECONDS = 30
 
 
-@contextlib.contextmanager
-def open_launcher(settings: Settings, task: Task) -> Iterator[Launcher]:
-    if settings.launcher == "kubernetes":
-        with connect(settings.kubernetes.access) as client:
-            yield KubernetesLauncher(client, task, settings)
-    elif settings.launcher == "slurm":
-        yield SlurmLauncher(task, settings)
-    elif settings.launcher == "ssh":
-        yield SshLauncher(settings)
-    else:
-        yield LocalLauncher(settings)
-
-
-class Conductor:
+class ProbeRunner:
     def __init__(
         self,
-        settings: Settings,
+        settings: RunSettings,
         task: Task,
-        opener: Callable[[Settings, Task], contextlib.AbstractContextManager[Launcher]] = open_launcher,
-        narrow: Callable[[Roster], None] | None = None,
+        opener: contextlib.AbstractContextManager[Launcher],
+        narrow: Callable[[NodeSelection], None] | None = None,
     ) -> None:
         """`narrow` chooses among the selected nodes before any agent starts."""
         self._narrow = narrow
         # For each node, the checks that would have shown a fault of their kind.
         self.proven: dict[str, set[str]] = {}
         self._settings, self._task, self._jobs, self._opener = settings, task, Jobs(settings), opener
-        self._roster = Roster(findings=list(settings.known_findings))
+        self._selection = NodeSelection(findings=list(settings.known_findings))
         self._ledgers: dict[str, Ledger] = {}
         self._rounds: list[Round] = []
         self._burn_in = BurnInEntry(seconds=0, cycles=0, interrupted=False, curves=[])
@@ -71,10 +52,10 @@ class Conductor:
         with contextlib.ExitStack() as stack:
             launcher = None
             try:
-                launcher = stack.enter_context(self._opener(self._settings, self._task))
+                launcher = stack.enter_context(self._opener)
                 self._probe(launcher)
             except Error as error:
-                self._roster.problem([], "probe-error", str(error))
+                self._selection.problem([], "probe-error", str(error))
             except Stop:
                 if not self._settings.duration:
                     raise
@@ -82,9 +63,15 @@ class Conductor:
                 evidence = (
                     f"The burn-in was stopped after {self._burn_in['seconds']:g} of {self._settings.duration:g} s."
                 )
-                self._roster.problem([], "interrupted", evidence)
+                self._selection.problem([], "interrupted", evidence)
             report = document.build(
-                self._settings, self._roster, self._ledgers, self._rounds, self._jobs.failures, started, self._burn_in
+                self._settings,
+                self._selection,
+                self._ledgers,
+                self._rounds,
+                self._jobs.failures,
+                started,
+                self._burn_in,
             )
             self.proven = {node: checks for ledger in self._ledgers.values() for node, checks in ledger.proven.items()}
             try:
@@ -95,20 +82,18 @@ class Conductor:
         return report
 
     def _probe(self, launcher: Launcher) -> None:
-        roster, session = self._roster, None
+        selection, session = self._selection, None
         try:
-            launcher.select(roster)
-            if self._settings.partners:
-                keep_named_and_partners(roster, self._settings.nodes, self._settings.partners)
+            launcher.select(selection)
             if self._narrow:
-                self._narrow(roster)
-            if not roster.available():
+                self._narrow(selection)
+            if not selection.available():
                 return
-            self._task.progress(f"Starting agents on {plural(len(roster.available()), 'node')}")
-            session = Session(launcher.start(roster), self._jobs)
+            self._task.progress(f"Starting agents on {plural(len(selection.available()), 'node')}")
+            session = Session(launcher.start(selection), self._jobs)
             session.greet(self._settings.start_timeout)
             self._note_lost(launcher, session, "agent-start")
-            for group in dict.fromkeys(target.group for target in roster.available()):
+            for group in dict.fromkeys(target.group for target in selection.available()):
                 self._probe_group(launcher, session, group)
             if self._settings.duration:
                 self._burn(launcher, session)
@@ -117,7 +102,7 @@ class Conductor:
 
     def _probe_group(self, launcher: Launcher, session: Session, group: str) -> None:
         for __ in range(_ATTEMPTS):
-            targets = [target for target in self._roster.available() if target.group == group]
+            targets = [target for target in self._selection.available() if target.group == group]
             ledger = self._ledgers[group] = Ledger(targets, self._settings.policy)
             try:
                 _play(rounds.probe(ledger), lambda trials: self._round(session, trials))
@@ -125,8 +110,8 @@ class Conductor:
                 self._note_lost(launcher, session, "agent-lost")
                 del self._ledgers[group]
             else:
-                self._roster.skipped.update(ledger.busy)
-                self._roster.problems += transport.withdraw_if_undriven(ledger)
+                self._selection.skipped.update(ledger.busy)
+                self._selection.problems += transport.withdraw_if_undriven(ledger)
                 return
 
     def _burn(self, launcher: Launcher, session: Session) -> None:
@@ -177,10 +162,10 @@ class Conductor:
         return outcomes
 
     def _note_lost(self, launcher: Launcher, session: Session, cause: str) -> None:
-        for target in self._roster.available():
+        for target in self._selection.available():
             if target.name in session.lost:
                 evidence = f"{session.lost[target.name]} {launcher.why_lost(target.name)}".strip()
-                self._roster.problem([target.name], cause, evidence[-1500:])
+                self._selection.problem([target.name], cause, evidence[-1500:])
 
 
 def _play(plan: Plan[None], run: Callable[[list[Trial]], list[Outcome]]) -> None:

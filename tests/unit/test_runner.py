@@ -1,4 +1,4 @@
-"""The conductor and its session, with agents in memory that speak the real wire format."""
+"""The runner and its session, with agents in memory that speak the real wire format."""
 
 import contextlib
 import socket
@@ -12,11 +12,11 @@ from lab.layout import ROOT
 from plugins.module_utils._base.task import Error, Task
 from plugins.module_utils._probe import wire
 from plugins.module_utils._probe.channel import Agent
-from plugins.module_utils._probe.conductor import Conductor
 from plugins.module_utils._probe.jobs import Jobs
 from plugins.module_utils._probe.launch.process import Process
 from plugins.module_utils._probe.plan.ledger import Target
 from plugins.module_utils._probe.plan.trials import Part, Trial
+from plugins.module_utils._probe.runner import ProbeRunner
 from plugins.module_utils._probe.session import Session
 
 ROW = {"collective": "all_reduce", "bytes": 1 << 30, "wrong": 0, "seconds": [0.01] * 5}
@@ -76,10 +76,10 @@ class MemoryLauncher:
     def __init__(self, *agents):
         self.agents, self.stopped, self.concluded = agents, [], []
 
-    def select(self, roster):
-        roster.targets = {agent.name: Target(agent.name) for agent in self.agents}
+    def select(self, selection):
+        selection.targets = {agent.name: Target(agent.name) for agent in self.agents}
 
-    def start(self, roster):
+    def start(self, selection):
         return {agent.name: Agent(agent, f"{agent.name}.example") for agent in self.agents}
 
     def why_lost(self, node):
@@ -94,7 +94,7 @@ class MemoryLauncher:
         self.concluded.append(conclusion)
 
     def probe(self):
-        return Conductor(probe_settings(), Task(), lambda *_: contextlib.nullcontext(self)).run()
+        return ProbeRunner(probe_settings(), Task(), contextlib.nullcontext(self)).run()
 
 
 def states(report):

@@ -8,26 +8,26 @@ import secrets
 from datetime import datetime, timedelta, timezone
 from functools import cache
 
-from ..._base.data import dig, merged
-from ..._base.task import Error, Json, Task
-from ..._base.text import listing, plural
-from ..._inventory.nodes import Node, parse_node, read_nodes
-from ..._inventory.occupancy import PROBE_RUN, gpu_pods
-from ..._kube import pods
-from ..._kube.client import ApiError, Client, in_parallel
-from ..._kube.converge import labels_of
-from ..._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE, POD, SCC
-from ..._kube.watch import Watcher
-from .. import quarantine
-from ..channel import Agent
+from ...._base.data import dig, merged
+from ...._base.task import Error, Json, Task
+from ...._base.text import listing, plural
+from ...._inventory.nodes import Node, parse_node, read_nodes
+from ...._inventory.occupancy import PROBE_RUN, gpu_pods
+from ...._kube import pods
+from ...._kube.client import ApiError, Client, in_parallel
+from ...._kube.converge import labels_of
+from ...._kube.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE, POD, SCC
+from ...._kube.watch import Watcher
+from ...channel import Agent
+from ...health import cordons, labels, quarantine
+from ..base import Conclusion, NodeSelection
 from ..settings import Settings
-from . import cordons, labels, like, queues, rdma, restarts, selection
+from . import job_template, node_choice, queues, rdma, restarts
 from .attach import Attachment
-from .base import Conclusion, Roster
 from .gpu_requests import ONE_SHARE_ONLY
-from .outfit import Outfit
-from .outfitter import Outfitter
+from .overlay_builder import PodOverlayBuilder
 from .pod import START_SECONDS, Pods, as_nobody, config_map
+from .pod_overlay import PodOverlay
 from .starting import Starter
 
 _SHARED_SCC = "gpuready-probe"
@@ -44,37 +44,37 @@ class KubernetesLauncher:
         self._created = False
         self._starter = Starter(client, task, settings, self._namespace, self._run)
         self._queue: queues.Queue | None = None
-        self._outfitter = Outfitter(client, settings, self._namespace, self.nodes, None)
+        self._overlay_builder = PodOverlayBuilder(client, settings, self._namespace, self.nodes, None)
         self._numbers = itertools.count()
         # The one namespace whose pods the account may list. None is all.
         self._visible: str | None = None
         self._all_attached = False
 
-    def select(self, roster: Roster) -> None:
+    def select(self, selection: NodeSelection) -> None:
         client, settings, options = self._client, self._settings, self._settings.kubernetes
-        roster.cluster = client.connection.cluster_name
+        selection.cluster = client.connection.cluster_name
         self._queue = queues.find(client, self._namespace, options.queue) if options.queue else None
-        job = like.find(client, self._namespace, options.like) if options.like else None
+        job = job_template.find(client, self._namespace, options.like) if options.like else None
         if job:
             without = f", without {listing(job.left_out)}" if job.left_out else ""
-            roster.notes.append(f"The pods were like those of {self._namespace}/{options.like}{without}.")
-        everyone = self._read_nodes(roster, job)
+            selection.notes.append(f"The pods were like those of {self._namespace}/{options.like}{without}.")
+        everyone = self._read_nodes(selection, job)
         self.nodes.update({node.name: node for node in everyone})
-        roster.everyone = set(self.nodes)
-        self._outfitter = Outfitter(client, settings, self._namespace, self.nodes, job)
-        chosen = self._for_the_job(selection.choose(everyone, settings))
-        self._enrol(roster, chosen)
+        selection.everyone = set(self.nodes)
+        self._overlay_builder = PodOverlayBuilder(client, settings, self._namespace, self.nodes, job)
+        chosen = self._for_the_job(node_choice.choose(everyone, settings))
+        self._enrol(selection, chosen)
         if settings.policy.backend != "nccl":
             return
-        short = selection.short_of_gpus(roster, chosen)
+        short = node_choice.short_of_gpus(selection, chosen)
         # Where no node has ever offered a GPU, there is no plugin to wait for.
         if short and any(node.has_had_plugin for node in everyone):
             chosen = restarts.wait_for_gpus(client, self._task, chosen, short)
             self.nodes.update({node.name: node for node in chosen})
-            self._enrol(roster, chosen)
-        selection.blame_missing_gpus(roster, chosen, lambda node: restarts.restarting_plugin(client, node))
+            self._enrol(selection, chosen)
+        node_choice.blame_missing_gpus(selection, chosen, lambda node: restarts.restarting_plugin(client, node))
 
-    def _read_nodes(self, roster: Roster, job: like.Like | None) -> list[Node]:
+    def _read_nodes(self, selection: NodeSelection, job: job_template.JobTemplate | None) -> list[Node]:
         try:
             with Watcher(self._client) as watcher:
                 return read_nodes(watcher, self._settings.known_scans)
@@ -82,12 +82,12 @@ class KubernetesLauncher:
             if error.status != 403 or not self._settings.nodes:
                 raise
         self._visible = self._namespace
-        roster.notes.append(
+        selection.notes.append(
             f"This account sees only namespace {self._namespace}. So it is not known which cards and adapters the "
             "nodes have, nor whether they are cordoned or other namespaces' jobs run on them."
         )
         limits = dig(self._settings.kubernetes.container, "resources", "limits", default={})
-        return selection.unknown_nodes(self._settings, {**(job.outfit.limits if job else {}), **limits})
+        return node_choice.unknown_nodes(self._settings, {**(job.overlay.limits if job else {}), **limits})
 
     def _for_the_job(self, nodes: list[Node]) -> list[Node]:
         """Unless they were named, the nodes that the job could not run on are left out."""
@@ -95,7 +95,7 @@ class KubernetesLauncher:
         lacking = {
             node.name: lack
             for node in nodes
-            if node.name not in named and (lack := self._outfitter.lacks_for_the_job(node))
+            if node.name not in named and (lack := self._overlay_builder.lacks_for_the_job(node))
         }
         if nodes and len(lacking) == len(nodes):
             raise Error(
@@ -103,56 +103,66 @@ class KubernetesLauncher:
             )
         return [node for node in nodes if node.name not in lacking]
 
-    def _enrol(self, roster: Roster, nodes: list[Node]) -> None:
+    def _enrol(self, selection: NodeSelection, nodes: list[Node]) -> None:
         client = self._client
-        held = self._cordons({node.name: node for node in nodes}).holdings().held
+        held = self._cordons({node.name: node for node in nodes}).state().held
         device_configs = cache(lambda: client.items_if_allowed(DEVICE_CONFIG))
-        selection.enrol(roster, nodes, gpu_pods(client, namespace=self._visible), held, device_configs, self._settings)
-        roster.targets = {name: self._outfitter.completed(target) for name, target in roster.targets.items()}
+        node_choice.enrol(
+            selection, nodes, gpu_pods(client, namespace=self._visible), held, device_configs, self._settings
+        )
+        selection.targets = {
+            name: self._overlay_builder.with_pod_details(target) for name, target in selection.targets.items()
+        }
 
-    def start(self, roster: Roster) -> dict[str, Agent]:
+    def start(self, selection: NodeSelection) -> dict[str, Agent]:
         self._sweep_up()
         self._created = True
         owner = self._client.create(config_map(self._run, self._namespace, self._settings))
-        outfits = self._outfitter.outfits([target.name for target in roster.available()], owner)
-        scc = self._allow_locking() if any(outfit.locks_memory for outfit in outfits.values()) else None
+        overlays = self._overlay_builder.overlays([target.name for target in selection.available()], owner)
+        scc = self._allow_locking() if any(overlay.locks_memory for overlay in overlays.values()) else None
         priority = self._lowest_priority(
-            scheduled=bool(self._queue) or any(outfit.claims for outfit in outfits.values())
+            scheduled=bool(self._queue) or any(overlay.claims for overlay in overlays.values())
         )
         builder = Pods(owner, self._settings, scc, priority, self._queue)
         with Watcher(self._client) as watcher:
-            self._pull(watcher, roster, builder, outfits)
+            self._pull(watcher, selection, builder, overlays)
             self._start_agents(
-                watcher, roster, builder, {target.name: outfits[target.name] for target in roster.available()}
+                watcher, selection, builder, {target.name: overlays[target.name] for target in selection.available()}
             )
-            if again := [item.nodes[0] for item in roster.problems if ONE_SHARE_ONLY.search(item.evidence)]:
-                roster.problems = [item for item in roster.problems if not ONE_SHARE_ONLY.search(item.evidence)]
-                self._outfitter.one_share_only.update(again)
-                roster.targets.update({name: self._outfitter.completed(roster.targets[name]) for name in again})
-                self._start_agents(watcher, roster, builder, self._outfitter.outfits(again, owner))
+            if again := [item.nodes[0] for item in selection.problems if ONE_SHARE_ONLY.search(item.evidence)]:
+                selection.problems = [item for item in selection.problems if not ONE_SHARE_ONLY.search(item.evidence)]
+                self._overlay_builder.one_share_only.update(again)
+                selection.targets.update(
+                    {name: self._overlay_builder.with_pod_details(selection.targets[name]) for name in again}
+                )
+                self._start_agents(watcher, selection, builder, self._overlay_builder.overlays(again, owner))
         if self._starter.without_root and self._pods:
-            roster.notes.append(f"Namespace {self._namespace} allows no root, so the pods ran as nobody.")
-        attached = dict(filter(None, in_parallel(lambda name: self._attach(roster, name), self._pods)))
-        self._all_attached = len(attached) == len(outfits)
+            selection.notes.append(f"Namespace {self._namespace} allows no root, so the pods ran as nobody.")
+        attached = dict(filter(None, in_parallel(lambda name: self._attach(selection, name), self._pods)))
+        self._all_attached = len(attached) == len(overlays)
         return attached
 
-    def _pull(self, watcher: Watcher, roster: Roster, builder: Pods, outfits: dict[str, Outfit]) -> None:
-        lacking = [name for name, outfit in outfits.items() if not _holds(self.nodes[name], outfit.image)]
+    def _pull(self, watcher: Watcher, selection: NodeSelection, builder: Pods, overlays: dict[str, PodOverlay]) -> None:
+        lacking = [name for name, overlay in overlays.items() if not _holds(self.nodes[name], overlay.image)]
         if not lacking:
             return
-        self._task.progress(f"Pulling {outfits[lacking[0]].image} on {plural(len(lacking), 'node')}")
-        pulls = {name: builder.pull(number, self.nodes[name], outfits[name]) for number, name in enumerate(lacking)}
-        self._starter.launch(watcher, roster, pulls, "Succeeded", self._settings.start_timeout)
+        self._task.progress(f"Pulling {overlays[lacking[0]].image} on {plural(len(lacking), 'node')}")
+        pulls = {name: builder.pull(number, self.nodes[name], overlays[name]) for number, name in enumerate(lacking)}
+        self._starter.launch(watcher, selection, pulls, "Succeeded", self._settings.start_timeout)
         # A pull takes minutes, in which a job may have come.
         users = gpu_pods(self._client, self._run, self._visible)
-        roster.skipped.update({t.name: f"busy: {users[t.name][0]}" for t in roster.available() if t.name in users})
+        selection.skipped.update(
+            {t.name: f"busy: {users[t.name][0]}" for t in selection.available() if t.name in users}
+        )
 
-    def _start_agents(self, watcher: Watcher, roster: Roster, builder: Pods, outfits: dict[str, Outfit]) -> None:
+    def _start_agents(
+        self, watcher: Watcher, selection: NodeSelection, builder: Pods, overlays: dict[str, PodOverlay]
+    ) -> None:
         agents = {
-            name: builder.agent(next(self._numbers), self.nodes[name], outfit, roster.targets[name].gpus or 0)
-            for name, outfit in outfits.items()
+            name: builder.agent(next(self._numbers), self.nodes[name], overlay, selection.targets[name].gpus or 0)
+            for name, overlay in overlays.items()
         }
-        self._pods.update(self._starter.launch(watcher, roster, agents, "Running", START_SECONDS))
+        self._pods.update(self._starter.launch(watcher, selection, agents, "Running", START_SECONDS))
 
     def _lowest_priority(self, scheduled: bool) -> str | None:
         if not (scheduled or self._settings.yielding):
@@ -176,12 +186,12 @@ class KubernetesLauncher:
     def _own_scc(run: str) -> Json:
         return rdma.scc(f"{_SHARED_SCC}-{run}")
 
-    def _attach(self, roster: Roster, node: str) -> tuple[str, Agent] | None:
+    def _attach(self, selection: NodeSelection, node: str) -> tuple[str, Agent] | None:
         try:
             attachment = Attachment(self._client, self._pods[node])
         except Error as error:
             fix = "The image needs torch, and the account `get` and `create` on pods/attach."
-            roster.problem([node], "agent-start", f"Cannot attach: {error} {self.why_lost(node)}".strip(), fix)
+            selection.problem([node], "agent-start", f"Cannot attach: {error} {self.why_lost(node)}".strip(), fix)
             return None
         self._attachments.append(attachment)
         return node, Agent(attachment, self._pods[node]["status"]["podIP"])
@@ -237,10 +247,10 @@ class KubernetesLauncher:
                     self._remove(run, at_once=True)
 
     def _cordons(self, nodes: dict[str, Node]) -> cordons.Cordons:
-        return cordons.Cordons(self._client, self._task, nodes, self._witness)
+        return cordons.Cordons(self._client, self._task, nodes, self._sentinel_pod)
 
-    def _witness(self, node: Node) -> Json:
-        image = self._outfitter.image(node.name)
+    def _sentinel_pod(self, node: Node) -> Json:
+        image = self._overlay_builder.image(node.name)
         owner = config_map(self._run, self._namespace, self._settings)
         pod = Pods(merged(owner, {"metadata": {"uid": ""}}), self._settings).witness(node, image)
         return as_nobody(pod) if self._starter.without_root else pod

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ..._base.data import grouped
-from ..._inventory.cards import AMD, AMD_BY_ID, NVIDIA, Generation, nvidia_generation
-from ..._inventory.nodes import Node
-from ..._inventory.rdma import EFA
+from ...._base.data import grouped
+from ...._inventory.cards import AMD, AMD_BY_ID, NVIDIA, Generation, nvidia_generation
+from ...._inventory.nodes import Node
+from ...._inventory.rdma import EFA
 
 IMAGES = {
     "amd": "docker.io/rocm/pytorch:rocm7.2.4_ubuntu24.04_py3.12_pytorch_release_2.10.0",

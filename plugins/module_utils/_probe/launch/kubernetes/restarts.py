@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from ..._base.task import Json, Task
-from ..._base.text import listing
-from ..._inventory.nodes import Node, parse_node
-from ..._kube import pods
-from ..._kube.client import Client, in_parallel
-from ..._kube.kinds import NODE, POD
-from ..._kube.obstacles import Obstacle
-from ..._ready.gpus import missing_gpus
+from ...._base.task import Json, Task
+from ...._base.text import listing
+from ...._inventory.nodes import Node, parse_node
+from ...._kube import pods
+from ...._kube.client import Client, in_parallel
+from ...._kube.kinds import NODE, POD
+from ...._kube.obstacles import Obstacle
+from ...._ready.gpus import missing_gpus
 
 _POLL_SECONDS = 2
 # After a reboot the plugin waits for the driver, which an operator may have to build.

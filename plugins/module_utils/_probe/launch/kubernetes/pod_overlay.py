@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._base.task import Json
+from ...._base.task import Json
 
 
 @dataclass
-class Outfit:
+class PodOverlay:
     image: str = ""
     # Whether the image's entry point only sets things up and then runs its arguments. That is known only of our pins.
     pinned: bool = False

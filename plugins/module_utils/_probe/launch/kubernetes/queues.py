@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..._base.data import dig
-from ..._base.task import Error, Json
-from ..._inventory.nodes import Node
-from ..._kube.client import Client
-from ..._kube.kinds import PRIORITY_CLASS, Kind
+from ...._base.data import dig
+from ...._base.task import Error, Json
+from ...._inventory.nodes import Node
+from ...._kube.client import Client
+from ...._kube.kinds import PRIORITY_CLASS, Kind
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # Kueue puts this on the pods that it has taken charge of.

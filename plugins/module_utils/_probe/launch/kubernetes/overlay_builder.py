@@ -8,25 +8,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ..._base.data import dig
-from ..._base.task import Json
-from ..._inventory import distribution
-from ..._inventory.cards import NVIDIA
-from ..._inventory.claims import SLICES, Claimable
-from ..._inventory.nodes import Node
-from ..._inventory.occupancy import gpus_in
-from ..._inventory.rdma import Network, parse_networks, rdma_resources
-from ..._kube.client import ApiError, Client
-from ..._kube.kinds import NETWORK_ATTACHMENT, Kind
-from ..plan.ledger import Target
+from ...._base.data import dig
+from ...._base.task import Json
+from ...._inventory import distribution
+from ...._inventory.cards import NVIDIA
+from ...._inventory.claims import SLICES, Claimable
+from ...._inventory.nodes import Node
+from ...._inventory.occupancy import gpus_in
+from ...._inventory.rdma import Network, parse_networks, rdma_resources
+from ...._kube.client import ApiError, Client
+from ...._kube.kinds import NETWORK_ATTACHMENT, Kind
+from ...plan.ledger import Target
+from ...topology import domain_of
 from ..settings import Settings
-from ..topology import domain_of
 from . import rdma
 from .fabrics import fabric_of
 from .gpu_requests import GpuRequest, gpu_request
 from .images import IMAGES, family_of, groups_of
-from .like import Like
-from .outfit import Outfit
+from .job_template import JobTemplate
+from .pod_overlay import PodOverlay
 
 _RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 _COMPUTE_DOMAIN = Kind("resource.nvidia.com/v1beta1", "ComputeDomain", "computedomains")
@@ -34,19 +34,14 @@ _COMPUTE_DOMAIN = Kind("resource.nvidia.com/v1beta1", "ComputeDomain", "computed
 _NEED_A_RUNTIME_CLASS = ("k3s", "rke2", "k0s")
 
 
-class Outfitter:
+class PodOverlayBuilder:
     def __init__(
-        self, client: Client, settings: Settings, namespace: str, nodes: Mapping[str, Node], like: Like | None
+        self, client: Client, settings: Settings, namespace: str, nodes: Mapping[str, Node], job: JobTemplate | None
     ) -> None:
-        self._client, self._settings, self._namespace, self._nodes, self._like = (
-            client,
-            settings,
-            namespace,
-            nodes,
-            like,
-        )
+        self._client, self._settings, self._namespace = client, settings, namespace
+        self._nodes, self._job = nodes, job
         self._on_gpus = settings.policy.backend == "nccl"
-        self._image = settings.kubernetes.image or (like.outfit.image if like else None)
+        self._image = settings.kubernetes.image or (job.overlay.image if job else None)
         self._groups = (
             {name: family_of(node) for name, node in nodes.items()} if self._image else groups_of(list(nodes.values()))
         )
@@ -56,9 +51,9 @@ class Outfitter:
 
     def _gpus(self, node: Node) -> GpuRequest:
         usual = gpu_request(node, node.name in self.one_share_only)
-        if not self._like or not self._on_gpus:
+        if not self._job or not self._on_gpus:
             return usual
-        if asked := gpus_in(self._like.outfit.limits):
+        if asked := gpus_in(self._job.overlay.limits):
             devices = min(sum(asked.values()), usual.devices or sum(asked.values()))
             return GpuRequest(asked, devices, usual.whole and devices >= usual.devices)
         # The job's claims may be for any number of the node's GPUs.
@@ -66,14 +61,14 @@ class Outfitter:
 
     @property
     def _has_claims(self) -> bool:
-        return bool(self._like and (self._like.outfit.claims or self._like.claim_specs))
+        return bool(self._job and (self._job.overlay.claims or self._job.claim_specs))
 
-    def completed(self, target: Target) -> Target:
+    def with_pod_details(self, target: Target) -> Target:
         """With what follows from the pod that it will get."""
         node = self._nodes[target.name]
         gpus, fabric = self._gpus(node), fabric_of(node)
         # A job that does not use the fabric is a finding. That our own pod cannot is not.
-        advice = f"NCCL did not use {fabric.name}. {fabric.advice}" if fabric and not self._like else ""
+        advice = f"NCCL did not use {fabric.name}. {fabric.advice}" if fabric and not self._job else ""
         return replace(
             target,
             group=self._groups[node.name],
@@ -84,17 +79,17 @@ class Outfitter:
         )
 
     def lacks_for_the_job(self, node: Node) -> str | None:
-        if not self._like or not node.known:
+        if not self._job or not node.known:
             return None
         labels = [
             f"the label {key}={value}"
-            for key, value in self._like.node_selector.items()
+            for key, value in self._job.node_selector.items()
             if node.labels.get(key) != value
         ]
         # A resource that has fallen to 0 is a fault, and no reason to leave the node out.
         resources = [
             name
-            for name in self._like.outfit.limits
+            for name in self._job.overlay.limits
             if "/" in name and name not in node.capacity and not node.claimable
         ]
         return next(iter([*labels, *resources]), None)
@@ -102,33 +97,33 @@ class Outfitter:
     def image(self, node: str) -> str:
         return self._image or self._settings.kubernetes.images.at(IMAGES[self._groups[node]])
 
-    def outfits(self, names: Sequence[str], owner: Json) -> dict[str, Outfit]:
+    def overlays(self, names: Sequence[str], owner: Json) -> dict[str, PodOverlay]:
         """`owner` is the run's ConfigMap, with which the objects go that are made here."""
-        outfits = {name: self._outfit(self._nodes[name], owner) for name in names}
+        overlays = {name: self._overlay(self._nodes[name], owner) for name in names}
         joined = [name for name in names if domain_of(self._nodes[name].labels)]
-        if self._on_gpus and not self._like and len(joined) > 1 and (channel := self._imex_channel(len(joined), owner)):
+        if self._on_gpus and not self._job and len(joined) > 1 and (channel := self._imex_channel(len(joined), owner)):
             for name in joined:
-                outfits[name].claims["imex-channel"] = channel
-        return outfits
+                overlays[name].claims["imex-channel"] = channel
+        return overlays
 
-    def _outfit(self, node: Node, owner: Json) -> Outfit:
-        outfit, gpus = copy.deepcopy(self._like.outfit) if self._like else Outfit(), self._gpus(node)
-        outfit.image, outfit.pinned = self.image(node.name), not self._image
+    def _overlay(self, node: Node, owner: Json) -> PodOverlay:
+        overlay, gpus = copy.deepcopy(self._job.overlay) if self._job else PodOverlay(), self._gpus(node)
+        overlay.image, overlay.pinned = self.image(node.name), not self._image
         if self._on_gpus:
-            outfit.limits.update({name: str(count) for name, count in gpus.resources.items()})
+            overlay.limits.update({name: str(count) for name, count in gpus.resources.items()})
             if node.claimable and not gpus.resources and not self._has_claims:
-                outfit.claims["gpus"] = self._template(self._claim_for(node.claimable), owner)
-        if self._like:
-            outfit.claims.update({name: self._template(spec, owner) for name, spec in self._like.claim_specs.items()})
-            outfit.setup = fabric.setup if (fabric := fabric_of(node)) else ""
-            return outfit
+                overlay.claims["gpus"] = self._template(self._claim_for(node.claimable), owner)
+        if self._job:
+            overlay.claims.update({name: self._template(spec, owner) for name, spec in self._job.claim_specs.items()})
+            overlay.setup = fabric.setup if (fabric := fabric_of(node)) else ""
+            return overlay
         wants_networks = bool(self._settings.kubernetes.rdma_resources or (self._on_gpus and rdma_resources(node)))
         rdma.equip(
-            outfit, node, gpus.devices, self._networks if wants_networks else [], self._namespace, self._settings
+            overlay, node, gpus.devices, self._networks if wants_networks else [], self._namespace, self._settings
         )
         if self._on_gpus and node.has(NVIDIA) and not node.claimable and self._needs_runtime_class(node):
-            outfit.spec["runtimeClassName"] = "nvidia"
-        return outfit
+            overlay.spec["runtimeClassName"] = "nvidia"
+        return overlay
 
     @cached_property
     def _networks(self) -> list[Network]:

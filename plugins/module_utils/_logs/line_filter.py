@@ -40,7 +40,7 @@ def _whole_lines(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
         yield rest, True
 
 
-class Sieve:
+class LineFilter:
     """A line that holds only anchors of `once` is picked the first time that its shape is seen."""
 
     def __init__(self, anchors: Collection[str], once: Collection[str]) -> None:

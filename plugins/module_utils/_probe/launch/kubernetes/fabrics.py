@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._base.task import Json
-from ..._inventory.cards import POLLARA, THOR
-from ..._inventory.nodes import Node
-from ..._inventory.rdma import EFA, GKE_NETWORKS
-from ..._inventory.scans import is_efa
-from .outfit import Outfit
+from ...._base.task import Json
+from ...._inventory.cards import POLLARA, THOR
+from ...._inventory.nodes import Node
+from ...._inventory.rdma import EFA, GKE_NETWORKS
+from ...._inventory.scans import is_efa
+from .pod_overlay import PodOverlay
 
 _EFA_HUGE_PAGES = 5120
 _GOOGLE_LIBRARIES = "/usr/local/nvidia/lib64"
@@ -24,7 +24,7 @@ class Fabric(NamedTuple):
     is_on: Callable[[Node], bool]
     # What to set where NCCL does not use it.
     advice: str
-    equip: Callable[[Outfit, Node, int], None] = lambda outfit, node, gpus: None
+    equip: Callable[[PodOverlay, Node, int], None] = lambda overlay, node, gpus: None
     # Shell that its vendor has every job run.
     setup: str = ""
 
@@ -38,15 +38,15 @@ def _has_adapters(kind: tuple[str, str]) -> Callable[[Node], bool]:
     return lambda node: sum(device[:2] == kind for device in (node.scan.other_adapters if node.scan else ())) > 2
 
 
-def _efa(outfit: Outfit, node: Node, gpus: int) -> None:
-    if EFA not in outfit.limits:
+def _efa(overlay: PodOverlay, node: Node, gpus: int) -> None:
+    if EFA not in overlay.limits:
         return
-    outfit.env.update(FI_PROVIDER="efa", FI_EFA_FORK_SAFE="1")
+    overlay.env.update(FI_PROVIDER="efa", FI_EFA_FORK_SAFE="1")
     # Huge pages need a limit on memory beside them.
-    outfit.limits["memory"] = f"{8 * (gpus + 1)}Gi"
+    overlay.limits["memory"] = f"{8 * (gpus + 1)}Gi"
     found = re.fullmatch(r"(\d+)([MG])i", node.huge_pages)
     if pages := min(int(found[1]) * (1024 if found[2] == "G" else 1) if found else 0, _EFA_HUGE_PAGES):
-        outfit.limits["hugepages-2Mi"] = f"{pages}Mi"
+        overlay.limits["hugepages-2Mi"] = f"{pages}Mi"
 
 
 def _gke_networks(node: Node) -> list[str]:
@@ -58,10 +58,10 @@ def _gke_networks(node: Node) -> list[str]:
     return sorted({name.removesuffix(".IP") for name in names} - {"default"})
 
 
-def _attach(outfit: Outfit, networks: list[str], first: int) -> None:
+def _attach(overlay: PodOverlay, networks: list[str], first: int) -> None:
     interfaces = [{"interfaceName": f"eth{number}", "network": name} for number, name in enumerate(networks, first)]
-    outfit.annotations["networking.gke.io/default-interface"] = "eth0"
-    outfit.annotations["networking.gke.io/interfaces"] = json.dumps(
+    overlay.annotations["networking.gke.io/default-interface"] = "eth0"
+    overlay.annotations["networking.gke.io/interfaces"] = json.dumps(
         [{"interfaceName": "eth0", "network": "default"}, *interfaces]
     )
 
@@ -70,28 +70,28 @@ def _gke_rdma_networks(node: Node) -> list[str]:
     return [name for name in _gke_networks(node) if "rdma" in name]
 
 
-def _gke_rdma(outfit: Outfit, node: Node, gpus: int) -> None:
+def _gke_rdma(overlay: PodOverlay, node: Node, gpus: int) -> None:
     if networks := _gke_rdma_networks(node):
-        _attach(outfit, networks, first=2)
-        outfit.host_folders["/home/kubernetes/bin/gib"] = "/usr/local/gib"
-        outfit.locks_memory = True
+        _attach(overlay, networks, first=2)
+        overlay.host_folders["/home/kubernetes/bin/gib"] = "/usr/local/gib"
+        overlay.locks_memory = True
 
 
-def _tcpxo(outfit: Outfit, node: Node, gpus: int) -> None:
+def _tcpxo(overlay: PodOverlay, node: Node, gpus: int) -> None:
     networks = _gke_networks(node)
     if len(networks) != gpus:
         return
-    _attach(outfit, networks, first=1)
+    _attach(overlay, networks, first=1)
     devices = [*(f"nvidia{number}" for number in range(gpus)), "nvidiactl", "nvidia-uvm", "dmabuf_import_helper"]
-    outfit.annotations["devices.gke.io/container.tcpxo-daemon"] = "".join(f"- path: /dev/{name}\n" for name in devices)
-    outfit.host_folders["/dev/aperture_devices"] = "/dev/aperture_devices"
-    outfit.env["NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY"] = "/dev/aperture_devices"
+    overlay.annotations["devices.gke.io/container.tcpxo-daemon"] = "".join(f"- path: /dev/{name}\n" for name in devices)
+    overlay.host_folders["/dev/aperture_devices"] = "/dev/aperture_devices"
+    overlay.env["NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY"] = "/dev/aperture_devices"
     folders = {
         "/home/kubernetes/bin/nvidia/lib64": _GOOGLE_LIBRARIES,
         "/sys": "/hostsysfs",
         "/proc/sys": "/hostprocsysfs",
     }
-    outfit.volumes += [{"name": f"tcpxo-{number}", "hostPath": {"path": path}} for number, path in enumerate(folders)]
+    overlay.volumes += [{"name": f"tcpxo-{number}", "hostPath": {"path": path}} for number, path in enumerate(folders)]
     daemon: Json = {
         "name": "tcpxo-daemon",
         "image": "us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.21",
@@ -102,7 +102,7 @@ def _tcpxo(outfit: Outfit, node: Node, gpus: int) -> None:
             {"name": f"tcpxo-{number}", "mountPath": place} for number, place in enumerate(folders.values())
         ],
     }
-    outfit.sidecars.append(daemon)
+    overlay.sidecars.append(daemon)
 
 
 def _source(script: str) -> str:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import time
 
-from ..._base.task import Json, Task
-from ..._inventory.occupancy import PROBE_RUN
-from ..._kube import pods
-from ..._kube.client import ApiError, Client, in_parallel
-from ..._kube.converge import labels_of
-from ..._kube.kinds import EVENT, POD
-from ..._kube.watch import Watcher
+from ...._base.task import Json, Task
+from ...._inventory.occupancy import PROBE_RUN
+from ...._kube import pods
+from ...._kube.client import ApiError, Client, in_parallel
+from ...._kube.converge import labels_of
+from ...._kube.kinds import EVENT, POD
+from ...._kube.watch import Watcher
+from ..base import NodeSelection
 from ..settings import Settings
 from . import queues
-from .base import Roster
 from .pod import as_nobody
 
 # How long a patrol waits for a queue, and how long admitted pods hold their GPUs for the others.
@@ -29,43 +29,43 @@ class Starter:
         self.without_root = False
 
     def launch(
-        self, watcher: Watcher, roster: Roster, wanted: dict[str, Json], phase: str, seconds: float
+        self, watcher: Watcher, selection: NodeSelection, wanted: dict[str, Json], phase: str, seconds: float
     ) -> dict[str, Json]:
         """Create the pods, and return by node those that reach `phase`."""
         refusals = dict(zip(wanted, in_parallel(self._create, wanted.values())))
         waiting = {wanted[node]["metadata"]["name"]: node for node, refusal in refusals.items() if not refusal}
         for node, refusal in refusals.items():
             if refusal:
-                roster.problem([node], "pod-refused", refusal)
+                selection.problem([node], "pod-refused", refusal)
         if self._settings.kubernetes.queue:
-            self._await_admission(watcher, roster, waiting)
+            self._await_admission(watcher, selection, waiting)
         arrived: dict[str, Json] = {}
         seen: set[str] = set()
 
         def settled() -> bool:
             present = self._present(watcher, waiting)
             for name in seen.intersection(waiting).difference(present):
-                roster.problem([waiting.pop(name)], "evicted", f"Pod {self._namespace}/{name} was deleted.")
+                selection.problem([waiting.pop(name)], "evicted", f"Pod {self._namespace}/{name} was deleted.")
             seen.update(present)
             for name, pod in present.items():
                 if pod["status"]["phase"] == phase and (phase != "Running" or pod["status"].get("podIP")):
                     arrived[waiting.pop(name)] = pod
                 elif trouble := pods.trouble(pod):
-                    roster.problem([waiting.pop(name)], *trouble)
+                    selection.problem([waiting.pop(name)], *trouble)
                     self._delete(name)
             return not waiting
 
         watcher.until(settled, seconds)
         for name, node in waiting.items():
             evidence = f"Pod {self._namespace}/{name} did not start within {seconds:g} s. {self._last_warning(name)}"
-            roster.problem([node], "pod-stuck", evidence)
+            selection.problem([node], "pod-stuck", evidence)
         return arrived
 
     def _present(self, watcher: Watcher, names: dict[str, str]) -> dict[str, Json]:
         found = watcher.objects(POD, namespace=self._namespace, labels=f"{PROBE_RUN}={self._run}")
         return {pod["metadata"]["name"]: pod for pod in found if pod["metadata"]["name"] in names}
 
-    def _await_admission(self, watcher: Watcher, roster: Roster, waiting: dict[str, str]) -> None:
+    def _await_admission(self, watcher: Watcher, selection: NodeSelection, waiting: dict[str, str]) -> None:
         """Take the pods that the queue does not admit out of `waiting`. Their nodes count as busy."""
         queue, start = self._settings.kubernetes.queue, time.monotonic()
 
@@ -79,7 +79,7 @@ class Starter:
         if any(queues.MANAGED_LABEL not in labels_of(pod) for pod in through.values()):
             self._task.warn(f"Kueue does not manage pods in {self._namespace}, so they went past the queue {queue}.")
         for name in waiting.keys() - through.keys():
-            roster.skipped[waiting.pop(name)] = (
+            selection.skipped[waiting.pop(name)] = (
                 f"busy: queue {queue} did not admit its pod in {time.monotonic() - start:.0f} s"
             )
             self._delete(name)
