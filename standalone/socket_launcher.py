@@ -13,7 +13,7 @@ from place import Place
 from plugins.module_utils._base.text import listing, plural
 from plugins.module_utils._probe.channel import Agent, Outbox
 from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
-from plugins.module_utils._probe.plan.ledger import Target
+from plugins.module_utils._probe.plan.record import Target
 from plugins.module_utils._probe.wire import HEARTBEAT_SECONDS
 
 

@@ -3,11 +3,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..module_utils._base.lifetime import Stop
-from ..module_utils._base.task import Error, Params, Result
-from ..module_utils._probe.launch.settings import parse
+from ..module_utils._base.task import Error, Params, Result, Task
+from ..module_utils._probe.launch.settings import Settings, parse
 from ..module_utils._probe.report.schema import Report
+from ..module_utils._probe.settings import replay_path
 from ..modules import ddp_probe
-from ..plugin_utils._arguments import node_code, validate
+from ..plugin_utils._arguments import node_code, read_report, validate
 from ..plugin_utils._probe_report import text
 from ..plugin_utils._probe_report.files import ProbeFiles, facts_of
 from ..plugin_utils._runner import Runner
@@ -26,13 +27,16 @@ class ActionModule(Runner):
     def perform(self, args: Params) -> Result:
         params, __ = validate(ddp_probe, args)
         settings = parse(params)
-        if settings.launcher == "ssh":
+        if settings.launcher == "ssh" and not replay_path(params):
             args = {**args, "hosts": ssh_hosts(settings.nodes, self.variables.raw)}
+        files = ProbeFiles(Path(settings.report_dir))
         if self._task.check_mode:
             return super().perform(args)
-        files = ProbeFiles(Path(settings.report_dir))
-        files.retire()
-        result = super().perform({**args, "files": {**params["files"], **node_code("probe")}})
+        if path := replay_path(params):
+            result = self._replay(path, params, settings, files)
+        else:
+            files.retire()
+            result = super().perform({**args, "files": {**params["files"], **node_code("probe")}})
         if "report" not in result:
             return result
         report = self.report = result.pop("report")
@@ -55,3 +59,15 @@ class ActionModule(Runner):
         if settings.fail and not result["succeeded"]:
             result["failed"] = True
         return {"msg": message, **result, "ansible_facts": facts}
+
+    def _replay(self, path: str, params: Params, settings: Settings, files: ProbeFiles) -> Result:
+        # Ansible compiles each import anew, and no other run needs this one.
+        from ..module_utils._probe.report.replay import replay
+
+        def run(params: Params, task: Task) -> Result:
+            stored = read_report(path, self.find_file, settings.report_dir)
+            report = replay(stored, path, settings, keep_baseline=params["baseline_file"] is None)
+            files.retire()
+            return {"report": report}
+
+        return Task().execute(run, params)

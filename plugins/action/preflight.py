@@ -36,6 +36,10 @@ class ActionModule(Runner):
             self._refuse_shared_reports()
         for role in params["roles"]:
             _roles.checked(role, self.variables, self.find_file)
+        if "ddp_probe" in params["roles"] and _roles.is_replay(self.variables):
+            if params["roles"] != ["ddp_probe"]:
+                _roles.refuse_replay(self.variables)
+            args = {name: value for name, value in args.items() if name != "acts_on"}
         named = self.variables.get("gpuready_vendors", [])
         named = words([named] if isinstance(named, str) else named)
 

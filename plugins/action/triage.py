@@ -26,6 +26,7 @@ class ActionModule(Runner):
         params, __ = validate(triage, args)
         if "job" not in params["diagnosis"]:
             raise Error("The option diagnosis takes the result of gpuready.cluster.log_info.")
+        _roles.refuse_replay(self.variables)
         if self._task.check_mode:
             return {"changed": False, "skipped": True, "msg": "The probe does not run with --check."}
         diagnosis, folder = cast(Diagnosis, params["diagnosis"]), Path(params["report_dir"]).expanduser()

@@ -149,8 +149,14 @@ options:
   baseline_file:
     description:
       - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
-      - A node that it lacks is held to the nodes of its kind. If that leaves nothing to compare, the probe is
+      - A node that it lacks is compared with the nodes of its kind. If that leaves nothing to compare, the probe is
         inconclusive.
+    type: str
+  replay:
+    description:
+      - An earlier C(ddp_probe.json) on the controller. Its record of trials is judged again, under this release's
+        rules and the floors, waivers and rules given now. No cluster is touched, and no node labelled or quarantined.
+      - Nodes for which the record has too little are V(untested), with the cause V(record-incomplete).
     type: str
   rules:
     description: JMESPath expressions that must be true of the report, as a list or a mapping from names.
@@ -235,10 +241,11 @@ msg:
 """
 
 from ..module_utils._base.shipped import run_module
-from ..module_utils._base.task import Params, Result, Task
+from ..module_utils._base.task import Error, Params, Result, Task
 from ..module_utils._install.site import IMAGES_SPEC
 from ..module_utils._kube.options import CONNECTION_SPEC
 from ..module_utils._probe.launch.settings import parse
+from ..module_utils._probe.settings import replay_path
 from ..module_utils._slurm.placement import SLURM_SPEC
 
 ARGUMENT_SPEC = {
@@ -277,6 +284,7 @@ ARGUMENT_SPEC = {
     "min_bisection_busbw": {"type": "float"},
     "topology": {"type": "raw"},
     "baseline_file": {"type": "str"},
+    "replay": {"type": "str"},
     "rules": {"type": "raw"},
     "waive": {"type": "list", "elements": "str", "default": []},
     "label_nodes": {"type": "bool", "default": False},
@@ -294,6 +302,8 @@ def run(params: Params, task: Task) -> Result:
     settings = parse(params)
     if task.check:
         return {"skipped": True, "msg": "The probe does not run with --check."}
+    if replay_path(params):
+        raise Error("A replay reads a file on the controller, so it runs only through the action plugin.")
     # Every site.yml loads this module to check its options, and Ansible compiles each import anew.
     from ..module_utils._probe.launch.by_name import run_probe
 

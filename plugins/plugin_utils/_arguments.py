@@ -27,8 +27,9 @@ COLLECTION = Path(__file__).parents[2]
 SHARED = ("kubeconfig", "context", "vendors", "report_dir", "allow_disruption", "monitoring", *SITE_SPEC)
 # Options that a role sets itself, or not at all.
 _INTERNAL = {*CONNECTION_SPEC, *SHARED, "files", "fail", "hosts", "follow_up", "probe_settings", "roles", "retrying"}
-# The largest file that each option takes, in MiB. A ConfigMap holds no more than 1.
-_FILE_LIMITS = {"exporter_config_file": 1, "counters_file": 1, "baseline_file": 256}
+# The largest file that each option takes, in MiB. A ConfigMap holds no more than 1, and a report has its record.
+_REPORT_LIMIT = 1024
+_FILE_LIMITS = {"exporter_config_file": 1, "counters_file": 1, "baseline_file": _REPORT_LIMIT}
 
 
 def role_options(module: ModuleType) -> list[str]:
@@ -77,14 +78,16 @@ def complete(module: ModuleType, args: Params, variables: Variables, find_file: 
 
 
 def _contents(option: str, path: str, find_file: Callable[[str], str], report_dir: str) -> str:
-    found = find_file(path)
-    if option != "baseline_file":
-        return _read(found, _FILE_LIMITS[option])
-    # The last report may be the baseline, and this run has just moved it aside.
+    if option == "baseline_file":
+        return baseline.without_detail(read_report(path, find_file, report_dir), path)
+    return _read(find_file(path), _FILE_LIMITS[option])
+
+
+def read_report(path: str, find_file: Callable[[str], str], report_dir: str) -> str:
+    """An earlier ddp_probe.json. It may be the last one, which this run or a failed one has moved aside."""
     last = Path(report_dir, "ddp_probe.json").expanduser().resolve()
-    if Path(path).expanduser().resolve() == last and not last.exists() and retired(last).exists():
-        found = str(retired(last))
-    return baseline.without_detail(_read(found, _FILE_LIMITS[option]), path)
+    moved = Path(path).expanduser().resolve() == last and not last.exists() and retired(last).exists()
+    return _read(str(retired(last)) if moved else find_file(path), _REPORT_LIMIT)
 
 
 def node_code(*folders: str) -> dict[str, str]:

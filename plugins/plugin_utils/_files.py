@@ -25,7 +25,9 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 def write_json(path: Path, report: Mapping[str, object]) -> None:
     # One key on each line: indenting more would leave the C encoder, at ten times the cost.
-    entries = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
+    entries = ",\n".join(
+        f"  {json.dumps(key)}: {json.dumps(value, check_circular=False)}" for key, value in report.items()
+    )
     with writing_to(path.parent):
         write_atomically(path, f"{{\n{entries}\n}}\n")
 

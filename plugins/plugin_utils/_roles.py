@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ..module_utils._base.task import Params
+from ..module_utils._base.task import Error, Params
 from ..module_utils._kube.options import CONNECTION_SPEC
+from ..module_utils._probe.settings import replay_path
 from ..modules import (
     amd_gpu,
     ddp_probe,
@@ -51,8 +52,19 @@ def checked(role: str, given: Variables, find_file: Callable[[str], str]) -> Par
     return params
 
 
+def is_replay(given: Variables) -> bool:
+    return bool(replay_path({"replay": str(given.get("ddp_probe_replay", ""))}))
+
+
+def refuse_replay(given: Variables) -> None:
+    """For whatever acts on the probe's verdict, which must not be that of an old run."""
+    if is_replay(given):
+        raise Error("ddp_probe_replay judges a stored report, and only probe.yml takes it. Unset it for this run.")
+
+
 def probe_for_another_role(given: Variables, find_file: Callable[[str], str]) -> Params:
     """The probe's parameters and code, for a module that chooses the nodes itself and has credentials of its own."""
+    refuse_replay(given)
     (params,) = settings_of(["ddp_probe"], given, find_file).values()
     return {**params, "node_count": None, "partners": 0, "files": {**params["files"], **node_code("probe")}}
 

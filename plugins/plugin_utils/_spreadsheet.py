@@ -11,16 +11,18 @@ from typing import Any
 from ..module_utils._base.pools import label_value
 from ..module_utils._base.text import printable
 
+_FORMULA, _NUMBER = re.compile(r"\s*[=+\-@]|\t"), re.compile(r"-?[\d.]+")
+_NOT_TEXT = (int, float, type(None))
 
-def _cell(value: Any) -> Any:
+
+def _text(value: Any) -> str:
     """A spreadsheet would run text that starts like a formula."""
-    if value is None or (isinstance(value, (int, float)) and not isinstance(value, bool)):
-        return value
     text = printable(" ".join(map(str, value)) if isinstance(value, list) else label_value(value))
-    return f"'{text}" if re.match(r"\s*[=+\-@]|\t", text) and not re.fullmatch(r"-?[\d.]+", text) else text
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    cells = ([value if type(value) in _NOT_TEXT else _text(value) for value in row] for row in rows)
+    csv.writer(output, lineterminator="\n").writerows(cells)
     return output.getvalue()

@@ -1,5 +1,6 @@
 """Our playbooks beside kubernetes.core playbooks that do the same, in the lab."""
 
+import contextlib
 import functools
 import json
 import subprocess
@@ -90,14 +91,9 @@ def culprit(turns):
         def ours():
             play = lab.probe().failed()
             assert play.unhealthy == {"gpu-6": "faulty"}, play.output
-            pairs = iter(play.report["pairs"])
-            *between, last = play.report["rounds"][2:-1]
-            groups = [[next(pairs)["nodes"] for __ in range(item["trials"])] for item in between]
-            assert last["nodes"] == 7
-            rounds[:] = [
-                {"groups": each, "elements": 1 << 20, "repeats": 8}
-                for each in [*groups, [play.report["groups"][0]["nodes"]]]
-            ]
+            (group,) = play.report["record"]["groups"]
+            every = ([list(trial["gpus"]) for trial in item["trials"]] for item in group["rounds"])
+            rounds[:] = [{"groups": each, "elements": 1 << 20, "repeats": 8} for each in every if len(each[0]) > 1]
 
         side_by_side(
             "Naming one slow node of 8",
@@ -109,22 +105,33 @@ def culprit(turns):
         print(f"  in {len(rounds)} rounds")
 
 
+# It takes a core and leaves it, each for up to three seconds.
+COMES_AND_GOES = """
+import random, time
+while True:
+    end = time.monotonic() + random.uniform(0, 3)
+    while time.monotonic() < end:
+        pass
+    time.sleep(random.uniform(0, 3))
+"""
+
+
 def steadiness(_turns):
     """Not a time but a count: false blames on healthy nodes, and misses of a slow one."""
-    with running_lab("--nodes", 8) as lab:
-        for busy in (False, True):
-            with subprocess.Popen([sys.executable, "-c", f"while {busy}: pass"]) as hog:
-                try:
-                    passes = sum(lab.probe().report["verdict"] == "pass" for __ in range(10))
-                    lab.fault("slow", "gpu-5", "--mbit", 400)
-                    named = sum(lab.probe().unhealthy == {"gpu-5": "faulty"} for __ in range(3))
-                    lab.fault("clear")
-                finally:
-                    hog.kill()
-            beside = "beside a busy core" if busy else "on an idle machine"
-            print(
-                f"8 nodes {beside}: {passes} of 10 healthy runs pass; 400 Mbit/s is named in {named} of 3", flush=True
-            )
+    for nodes in (4, 8):
+        with running_lab("--nodes", nodes) as lab, contextlib.ExitStack() as stack:
+            for __ in range(4):
+                process = stack.enter_context(subprocess.Popen([sys.executable, "-c", COMES_AND_GOES]))
+                stack.callback(process.kill)
+            reports = [lab.probe().report for __ in range(20)]
+            lab.fault("slow", "gpu-3", "--mbit", 200)
+            named = sum(lab.probe().unhealthy == {"gpu-3": "faulty"} for __ in range(5))
+        passes = sum(report["verdict"] == "pass" for report in reports)
+        print(
+            f"{nodes} nodes beside four processes that come and go: {passes} of 20 healthy runs pass, "
+            f"{sum(bool(report['hints']) for report in reports)} with a hint; 200 Mbit/s is named in {named} of 5",
+            flush=True,
+        )
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (reconverge, probe, culprit, steadiness)}

@@ -6,6 +6,8 @@ import string
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from unit.failed_jobs import FailedJob, entry, frozen, timed_out, write_dump
 from unit.simulation import Cluster
 
 from lab.driver import Ansible
+from plugins.module_utils._base.task import Task
 from plugins.module_utils._diagnose.diagnosis import diagnose_text
 from plugins.plugin_utils._probe_report.files import ProbeFiles, facts_of
 
@@ -80,24 +83,47 @@ def _dumps(turns, count):
         side_by_side(f"Dumps of 1,024 ranks with {count} calls", turns, ours, peer)
 
 
+@dataclass
+class _TimedCluster(Cluster):
+    simulating: float = 0
+
+    def run(self, trial):
+        start = time.perf_counter()
+        ranks = super().run(trial)
+        self.simulating += time.perf_counter() - start
+        return ranks
+
+    def probe(self, **policy):
+        start = time.perf_counter()
+        assessment = super().probe(**policy)
+        self.judging = time.perf_counter() - start - self.simulating
+        return assessment
+
+
 def judging(turns):
     for size, gpus in ((64, 8), (4096, 1), (4096, 8)):
         faults = {
             "hung": {f"n{n}": "init" for n in range(5, size, 200)},
             "slow": {f"n{n}": 0.4 for n in range(9, size, 200)},
         }
+        with tempfile.TemporaryDirectory() as folder:
+            clusters = []
 
-        def judge_and_report(size, gpus, faults):
-            report = report_of(Cluster(size, gpus=gpus, **faults))
-            with tempfile.TemporaryDirectory() as folder:
+            def judge_and_report(params, task, clusters=clusters, size=size, gpus=gpus, faults=faults):
+                clusters[:] = [_TimedCluster(size, gpus=gpus, **faults)]
+                report = report_of(clusters[0])
                 ProbeFiles(Path(folder)).write(report)
-                facts_of(report, Path(folder))
+                return facts_of(report, Path(folder))
 
-        alone(
-            f"Simulating, judging and reporting {size} nodes x {gpus} GPUs",
-            turns,
-            partial(judge_and_report, size, gpus, faults),
-        )
+            # As a task, which sets up the collection of garbage.
+            title = f"Simulating, judging and reporting {size} nodes x {gpus} GPUs"
+            alone(title, turns, partial(Task().execute, judge_and_report, {}))
+            print(f"  of which judging is {clusters[0].judging:.2f} s, and simulating {clusters[0].simulating:.2f} s")
+            clusters.clear()
+            stored = Path(folder, "ddp_probe.json")
+            replay = partial(Ansible(folder).probe, ddp_probe_replay=str(stored))
+            title = f"  probe.yml replays its {stored.stat().st_size / 1e6:.1f} MB"
+            alone(title, 1, lambda replay=replay: replay().failed("This judges the run"))
 
 
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (logs, dumps, judging)}

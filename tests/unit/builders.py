@@ -1,7 +1,6 @@
 """Nodes, parameters and reports for tests that need no cluster."""
 
 import importlib
-import time
 
 import pytest
 
@@ -9,7 +8,7 @@ from lab.layout import ROOT
 from plugins.module_utils._inventory.nodes import parse_node
 from plugins.module_utils._inventory.scans import parse_scan
 from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
-from plugins.module_utils._probe.report import document
+from plugins.module_utils._probe.report import document, stored_record
 from plugins.modules import ddp_probe
 from plugins.plugin_utils._arguments import validate
 
@@ -36,13 +35,17 @@ def node(name="gpu-1", devices=(), labels=None, resources=None, modules=("amdgpu
     return parsed
 
 
-def conclusion_of(cluster, **given):
-    settings = probe_settings(**given)
-    ledger = cluster.probe(**vars(settings.policy))
-    report = document.build(
-        settings, NodeSelection("the simulated cluster", ledger.targets), {"all": ledger}, [], [], time.time()
+def conclusion_with(cluster, settings):
+    assessment = cluster.probe(**vars(settings.policy))
+    selection = NodeSelection("the simulated cluster", assessment.targets)
+    run = document.Run(
+        "2027-01-04T12:00:00+00:00", 1, stored_record.dump(settings, selection, {"all": cluster.record}, {})
     )
-    return Conclusion(report, ledger.proven)
+    return Conclusion(document.build(settings, selection, {"all": assessment}, run), assessment.proven())
+
+
+def conclusion_of(cluster, **given):
+    return conclusion_with(cluster, probe_settings(**given))
 
 
 def report_of(cluster, **given):

@@ -52,10 +52,13 @@ class Fabric(Cluster):
         claim = self.claims.get(node, ())
         return replace(super().target(node), switches=claim, domain=claim[-1] if claim and self.domains else "")
 
+    def card_of(self, node, number):
+        card = super().card_of(node, number)
+        card["state"]["best_pcie_generation"] = 5
+        return card
+
     def describe(self, node):
         facts = super().describe(node)
-        for card in facts["cards"]:
-            card["state"]["best_pcie_generation"] = 5
         ports = {"rdma_ports": list(map(port, range(self.gpus))), "imex_channel": self.domains and self.imex}
         return {**facts, **ports, **self.facts.get(node, {})}
 
@@ -63,11 +66,11 @@ class Fabric(Cluster):
         return self.domains and trial.nvlink and len({self.above[node] for node in trial.nodes}) == 1
 
     def run(self, trial):
-        outcome = super().run(trial)
+        ranks = super().run(trial)
         if len(trial.nodes) > 1 and self._on_nvlink(trial):
-            for rank in outcome.ranks:
+            for rank in ranks:
                 rank["log"] = [NVLINK]
-        return outcome
+        return ranks
 
     @staticmethod
     def _hops(trial):

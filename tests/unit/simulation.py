@@ -1,6 +1,5 @@
 """Measurements for the planner from a cluster that exists only as a list of faults."""
 
-import contextlib
 import random
 from dataclasses import dataclass, field
 
@@ -8,8 +7,8 @@ import pytest
 
 from plugins.module_utils._probe.contracts import Facts
 from plugins.module_utils._probe.plan import rounds
-from plugins.module_utils._probe.plan.ledger import Ledger, Policy, Target
-from plugins.module_utils._probe.plan.trials import Outcome
+from plugins.module_utils._probe.plan.policy import Policy
+from plugins.module_utils._probe.plan.record import Record, Target
 
 SIZE = 1 << 30
 PAIR_BUSBW = 100
@@ -85,30 +84,34 @@ class Cluster:
     rdma: bool = False
     # Nodes that an earlier probe labelled or quarantined.
     marked: set = field(default_factory=set)
+    # Nodes whose agent is gone.
+    lost: set = field(default_factory=set)
     # Called with each round before it runs.
     before_round: object = None
 
     def probe(self, **policy):
         self.random, self.rounds = random.Random(self.seed), []
         self.nodes = [name(index) for index in range(self.size)]
-        ledger = Ledger(map(self.target, self.nodes), Policy(**policy))
-        self.play(rounds.probe(ledger))
-        return ledger
+        self.record = Record(map(self.target, self.nodes))
+        judge = rounds.judge_of(self.record, Policy(**policy))
+        self.play(judge)
+        return judge.explain()
 
     def target(self, node):
         hardware, marked = self.hardware.get(node, "h"), node in self.marked
         return Target(node, hardware=hardware, offers_rdma=self.rdma, marked=marked, sharers=self.sharers)
 
-    def play(self, plan):
-        with contextlib.suppress(StopIteration):
-            trials = next(plan)
-            while True:
-                used = [(part.node, gpu) for trial in trials for part in trial.parts for gpu in part.gpus]
-                assert trials and len(used) == len(set(used))
-                if self.before_round:
-                    self.before_round(trials)
-                self.rounds.append(trials)
-                trials = plan.send([self.run(trial) for trial in trials])
+    def play(self, judge):
+        record = judge.record
+        while trials := judge.next_round():
+            used = [place for trial in trials for place in trial.places]
+            assert trials and len(used) == len(set(used))
+            assert record.lost.isdisjoint(node for node, __ in used)
+            if self.before_round:
+                self.before_round(trials)
+            self.rounds.append(trials)
+            record.add_results([(trial, self.run(trial)) for trial in trials if self.lost.isdisjoint(trial.nodes)])
+            record.lost.update(self.lost & record.targets.keys())
 
     def pair_rounds(self):
         return sum(any(trial.kind == "speed" and len(trial.nodes) == 2 for trial in trials) for trials in self.rounds)
@@ -116,8 +119,9 @@ class Cluster:
     def vary(self, value):
         return value * self.random.uniform(1 - self.noise, 1 + self.noise)
 
-    def run(self, trial) -> Outcome:
-        places = [(part.node, gpu) for part in trial.parts for gpu in part.gpus]
+    def run(self, trial):
+        """Each rank's result."""
+        places = trial.places
         if trial.kind == "inspect":
             result = {"facts": self.describe(trial.nodes[0])}
         elif trial.kind == "cards":
@@ -130,11 +134,10 @@ class Cluster:
         base = {"status": "done", "stage": "timing"}
         log = [IB + "/GDRDMA"] if len(trial.nodes) > 1 else []
         inside = self.inside_log if len(trial.nodes) == 1 else []
-        ranks = [
+        return [
             {**base, "node": n, "gpu": gpu, "log": self.logs.get(n, log) if log else inside, **result}
             for n, gpu in places
         ]
-        return Outcome(trial, ranks)
 
     def examine(self, place):
         result = {"wrong": 0, "digest": {"value": 1, "method": "bf16"}, **self.compute.get(place, {})}
@@ -142,12 +145,16 @@ class Cluster:
         result["figures"] = {
             name: result.pop(name, self.vary(self.random.uniform(*H100[name])) / rivals) for name in H100
         }
-        result["cards"] = self.describe(place[0])["cards"][place[1] : place[1] + 1]
+        own_cards = self.facts.get(place[0], {}).get("cards")
+        result["cards"] = own_cards[place[1] : place[1] + 1] if own_cards is not None else [self.card_of(*place)]
         return result
+
+    def card_of(self, node, number):
+        return card(number, **self.cards.get((node, number), {}))
 
     def describe(self, node) -> Facts:
         gpus = self.facts.get(node, {}).get("gpus", [self.model] * self.gpus)
-        cards = [card(number, **self.cards.get((node, number), {})) for number in range(len(gpus))]
+        cards = [self.card_of(node, number) for number in range(len(gpus))]
         machine, size = "" if self.one_machine else node, {"processors": self.processors, "memory": self.gib * 2**30}
         return {
             "gpus": gpus,
@@ -191,12 +198,14 @@ class Cluster:
         return {"wrong": 7 if self.corrupt & set(members) else 0, "rows": rows}
 
 
-def found(ledger):
-    return sorted((finding.scope, list(finding.nodes), finding.cause) for finding in ledger.findings)
+def found(assessment):
+    return sorted((finding.scope, list(finding.nodes), finding.cause) for finding in assessment.findings)
 
 
-def unhealthy(ledger):
-    return {node: ledger.states.get(node) for node in ledger.targets if ledger.states.get(node) != "healthy"}
+def unhealthy(assessment):
+    return {
+        node: assessment.states.get(node) for node in assessment.targets if assessment.states.get(node) != "healthy"
+    }
 
 
 def sizes(seeds, smallest=1):

@@ -100,7 +100,7 @@ def test_imports_point_one_way():
                 assert LAYERS.index(name.split(".")[2]) <= layer, (path, name)
             assert not name.startswith("kubernetes") or path.name == "connection.py", path
             assert not name.startswith("torch"), path
-            if path.parent.name == "plan":
+            if "plan" in path.relative_to(ROOT).parts:
                 assert not re.search(r"_kube|launch|session|^(os|time|subprocess)$", name), (path, name)
     for folder, barred in {
         "probe": ("ansible", "plugins"),
@@ -127,8 +127,8 @@ def test_no_import_is_circular():
 
 
 def test_every_cause_in_the_code_is_in_the_registry():
-    """The cause is the second argument of these calls, or the fourth of a ledger's."""
-    places = {"Obstacle": 1, "problem": 1, "Trouble": 0, "Diagnosis": 0, "Finding": 2, "hint": 2}
+    """The cause is the second argument of these calls, or the fourth of an assessment's."""
+    places = {"Obstacle": 1, "problem": 1, "Trouble": 0, "Explanation": 0, "Finding": 2, "hint": 2}
     places.update(conclude=3, conclude_unless_waived=3)
     named = {check.cause for check in CHECKS if check.cause}
     for path in (ROOT / "plugins").rglob("*.py"):
@@ -136,7 +136,7 @@ def test_every_cause_in_the_code_is_in_the_registry():
             place = places.get(ast.unparse(call.func).rpartition(".")[2]) if isinstance(call, ast.Call) else None
             if place is not None and len(call.args) > place and isinstance(call.args[place], ast.Constant):
                 named.add(call.args[place].value)
-    assert {"csv", "olm-failed", "no-ipam", "slow-link"} <= named <= causes.CAUSES.keys()
+    assert {"csv", "olm-failed", "no-ipam", "slow-node"} <= named <= causes.CAUSES.keys()
     assert len(causes.CAUSES) == sum(map(len, causes.SECTIONS.values()))
     rounds = {
         cause.NETWORK,

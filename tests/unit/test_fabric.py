@@ -11,6 +11,7 @@ from unit.simulation import IB, Cluster, found, name, port, sizes, unhealthy
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._base.text import natural
 from plugins.module_utils._probe import topology
+from plugins.module_utils._probe.plan.trials import Purpose
 from plugins.plugin_utils._probe_report.page import page
 
 EIGHT = [name(index) for index in range(8)]
@@ -28,8 +29,11 @@ def test_all_119_splits_of_eight_nodes_name_the_side(share, cause):
     assert len(sides) == 119
     for side in sides:
         links = {frozenset((one, other)): share for one in side for other in EIGHT if other not in side}
-        ledger = Cluster(8, links=links).probe()
-        assert (found(ledger), unhealthy(ledger)) == ([("switch", list(side), cause)], dict.fromkeys(side, "suspect"))
+        assessment = Cluster(8, links=links).probe()
+        assert (found(assessment), unhealthy(assessment)) == (
+            [("switch", list(side), cause)],
+            dict.fromkeys(side, "suspect"),
+        )
 
 
 def drawn(size, seed):
@@ -92,17 +96,25 @@ def cut_off_alone(fabric, node, others):
     return not partners
 
 
+def taken_for_bad_nics(fabric, assessment):
+    """The nodes of a bad rail switch that count as separate faults: where labels part them, or they are only two."""
+    nics = {finding.nodes[0] for finding in assessment.findings if finding.scope == "nic"}
+    behind = [nics & fabric.below(switch) for switch, __ in fabric.rail_switches]
+    return {node for nodes in behind if fabric.labels == "wrong" or len(nodes) <= 2 for node in nodes}
+
+
 @pytest.mark.parametrize("size", sizes(SIZES))
 def test_up_to_three_faults_are_found_and_blame_no_healthy_node(size):
     for seed in range(SIZES[size]):
         fabric, dice = drawn(size, seed)
         faults = [break_something(fabric, dice) for __ in range(dice.randint(1, 3))]
-        ledger = fabric.probe()
+        assessment = fabric.probe()
         bad = set().union(*(at_fault for at_fault, __ in faults))
-        blamed = {node for node, state in ledger.states.items() if state == "faulty"}
-        assert set(ledger.states) == set(fabric.nodes), seed
-        assert all(cut_off_alone(fabric, node, bad) for node in blamed - bad) and len(blamed - bad) <= len(faults), seed
-        assert all(not shown or shown & unhealthy(ledger).keys() for __, shown in faults), seed
+        blamed = {node for node, state in assessment.states.items() if state == "faulty"}
+        assert set(assessment.states) == set(fabric.nodes), seed
+        assert all(cut_off_alone(fabric, node, bad) for node in blamed - bad), seed
+        assert len(blamed - bad - taken_for_bad_nics(fabric, assessment)) <= len(faults), seed
+        assert all(not shown or shown & unhealthy(assessment).keys() for __, shown in faults), seed
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
@@ -113,27 +125,27 @@ def test_up_to_three_faults_are_found_and_blame_no_healthy_node(size):
 @pytest.mark.large
 def test_one_switch_among_1024_nodes_is_named_whole_in_25_rounds(switch, shuffled, labels, share):
     fabric = Fabric(1024, leaf_size=32, shuffled=shuffled, labels=labels, uplinks={switch: share})
-    ledger = fabric.probe()
-    assert found(ledger) == [("switch", in_order(fabric.below(switch)), "uplink-slow" if share else "uplink-down")]
-    assert unhealthy(ledger) == dict.fromkeys(fabric.below(switch), "suspect")
-    assert (f"behind {switch}." in ledger.findings[0].evidence) == (labels == "right")
+    assessment = fabric.probe()
+    assert found(assessment) == [("switch", in_order(fabric.below(switch)), "uplink-slow" if share else "uplink-down")]
+    assert unhealthy(assessment) == dict.fromkeys(fabric.below(switch), "suspect")
+    assert (f"behind {switch}." in assessment.findings[0].evidence) == (labels == "right")
     assert fabric.pair_rounds() <= 25
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
 @pytest.mark.parametrize("slow", ["n1", "n6"])
 def test_an_uplink_and_a_slow_node_on_either_side_are_both_named(share, slow):
-    ledger = Fabric(8, uplinks={"leaf1": share}, slow={slow: 0.1}).probe()
-    assert [(scope, nodes) for scope, nodes, __ in found(ledger) if scope == "node"] == [("node", [slow])]
-    assert [finding.scope for finding in ledger.findings].count("switch") == 1
-    assert [node for node, state in ledger.states.items() if state == "faulty"] == [slow]
+    assessment = Fabric(8, uplinks={"leaf1": share}, slow={slow: 0.1}).probe()
+    assert [(scope, nodes) for scope, nodes, __ in found(assessment) if scope == "node"] == [("node", [slow])]
+    assert [finding.scope for finding in assessment.findings].count("switch") == 1
+    assert [node for node, state in assessment.states.items() if state == "faulty"] == [slow]
 
 
 def test_slow_moments_inside_a_side_do_not_make_its_nodes_faulty():
     fabric = Fabric(8, uplinks={"leaf1": 0.1})
 
     def disturb(trials):
-        crowded = len(trials) > 1 or trials[0].purpose == "across groups"
+        crowded = len(trials) > 1 or trials[0].purpose is Purpose.NEW_PARTNERS
         fabric.slow = {"n6": 0.6, "n7": 0.6} if crowded else {}
 
     fabric.before_round = disturb
@@ -163,11 +175,11 @@ def test_the_last_round_is_held_to_the_pairs():
 @pytest.mark.parametrize("size", [3, 4, 7, 64])
 def test_a_nic_at_half_speed_is_named_though_nvlink_hides_it(size):
     for node in (name(0), name(size - 1)):
-        ledger = Fabric(size, gpus=8, slow={(node, 5): 0.52}).probe()
-        assert node in unhealthy(ledger)
-        assert "GPU 5" in ledger.findings[0].evidence
+        assessment = Fabric(size, gpus=8, slow={(node, 5): 0.52}).probe()
+        assert node in unhealthy(assessment)
+        assert "GPU 5" in assessment.findings[0].evidence
         if size > 3:
-            assert (unhealthy(ledger), ledger.findings[0].scope) == ({node: "faulty"}, "nic")
+            assert (unhealthy(assessment), assessment.findings[0].scope) == ({node: "faulty"}, "nic")
 
 
 def test_two_nodes_and_a_cluster_that_is_slow_throughout_are_held_to_their_ports():
@@ -181,10 +193,47 @@ def test_two_nodes_and_a_cluster_that_is_slow_throughout_are_held_to_their_ports
 @pytest.mark.parametrize("switch", ["leaf1", "all"])
 def test_a_rail_that_is_bad_on_many_nodes_is_its_switch(switch, share):
     fabric = Fabric(16, gpus=8, rail_switches={(switch, 3): share})
-    ledger = fabric.probe()
-    (finding,) = ledger.findings
+    assessment = fabric.probe()
+    (finding,) = assessment.findings
     assert (finding.scope, set(finding.nodes)) == ("switch", fabric.below(switch) or set(fabric.nodes))
-    assert ("GPU 3" in finding.evidence, "faulty" in ledger.states.values()) == (True, False)
+    assert ("GPU 3" in finding.evidence, "faulty" in assessment.states.values()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("nics", "labels", "scopes"),
+    [
+        ({"n3": 0.3, "n50": 0.3}, "right", ["nic"] * 2),
+        ({"n3": 0.3, "n20": 0.3, "n50": 0.3}, "right", ["nic"] * 3),
+        ({"n0": 0.3, "n1": 0.3}, "absent", ["nic"] * 2),
+        ({"n0": 0.3, "n1": 0.3}, "right", ["nic"] * 2),
+        ({"n0": 0, "n1": 0, "n2": 0.3}, "right", ["nic"] * 3),
+        ({"n0": 0.52, "n1": 0.52, "n2": 0.1, "n3": 0.1}, "absent", ["nic"] * 4),
+        ({"n0": 0.3, "n1": 0.3, "n2": 0.3}, "right", ["switch"]),
+        ({"n3": 0, "n20": 0, "n50": 0}, "absent", ["switch"]),
+        ({"n0": 0, "n1": 0, "n2": 0, "n50": 0}, "right", ["nic", "switch"]),
+    ],
+)
+def test_bad_nics_of_one_index_are_one_switch_only_where_that_fits(nics, labels, scopes):
+    slow = {(node, 3): share for node, share in nics.items()}
+    assessment = Fabric(64, gpus=4, leaf_size=8, labels=labels, slow=slow).probe()
+    assert ([scope for scope, __, __ in found(assessment)], unhealthy(assessment).keys()) == (scopes, nics.keys())
+    assert list(assessment.states.values()).count("faulty") == scopes.count("nic")
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_two_nodes_behind_a_bad_uplink_are_not_faulty_among_many_accused(share):
+    for seed in range(20):
+        fabric = Fabric(48, leaf_size=2, leaves_in_a_spine=24, shuffled=True, seed=seed, uplinks={"leaf3": share})
+        others = sorted(fabric.above.keys() - fabric.below("leaf3"))
+        fabric.slow = dict.fromkeys(random.Random(seed).sample(others, 12), share)
+        states = fabric.probe().states
+        assert [states[node] for node in fabric.below("leaf3")] == ["suspect"] * 2, seed
+
+
+@pytest.mark.parametrize(("labels", "state"), [("absent", "suspect"), ("right", "faulty")])
+def test_many_accused_are_faulty_once_each_has_failed_on_its_own_leaf(labels, state):
+    hung = {name(index): "init" for index in range(4, 128, 8)}
+    assert unhealthy(Fabric(128, leaf_size=8, labels=labels, hung=hung).probe()) == dict.fromkeys(hung, state)
 
 
 @pytest.mark.parametrize(("size", "down", "scope"), [(2, 1, "nic"), (4, 2, "switch"), (5, 4, "switch")])
@@ -204,9 +253,9 @@ def test_a_ports_counters_count_only_where_they_rise(counter, state):
     fabric, risen = Fabric(4), port(0)
     risen["counters"][counter] += 1
     fabric.before_round = lambda trials: trials[0].kind == "full" and fabric.facts.update(n2={"rdma_ports": [risen]})
-    ledger = fabric.probe()
-    (item,) = ledger.findings + ledger.hints
-    assert (unhealthy(ledger), item.cause, f"mlx5_0:1 {counter} rose by 1" in item.evidence) == (
+    assessment = fabric.probe()
+    (item,) = assessment.findings + assessment.hints
+    assert (unhealthy(assessment), item.cause, f"mlx5_0:1 {counter} rose by 1" in item.evidence) == (
         state,
         "rdma-port-errors",
         True,

@@ -10,6 +10,7 @@ from unit.simulation import Cluster, card, found, unhealthy
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._probe.plan import expected
 from plugins.module_utils._probe.plan.gpus import Gpu
+from plugins.module_utils._probe.plan.trials import Purpose
 from plugins.plugin_utils._probe_report.gpus import spreadsheet
 from plugins.plugin_utils._probe_report.page import page
 
@@ -24,19 +25,19 @@ def every(size, gpus, value):
 @pytest.mark.parametrize(("size", "gpus"), [(1, 1), (1, 8), (2, 8), (3, 1), (64, 8)])
 def test_no_gpu_is_blamed_within_the_recorded_spread(size, gpus):
     for seed in range(5):
-        ledger = Cluster(size, gpus, noise=0.05, seed=seed).probe()
-        assert (unhealthy(ledger), ledger.findings, ledger.hints) == ({}, [], [])
+        assessment = Cluster(size, gpus, noise=0.05, seed=seed).probe()
+        assert (unhealthy(assessment), assessment.findings, assessment.hints) == ({}, [], [])
 
 
 def test_178_tflops_fails_a_lone_node_and_a_whole_delivery():
-    ledger = Cluster(1, compute=every(1, 1, SLOW)).probe()
-    assert (found(ledger), unhealthy(ledger)) == ([("gpu", ["n0"], "slow-gpu")], {"n0": "faulty"})
-    assert ledger.findings[0].evidence == (
+    assessment = Cluster(1, compute=every(1, 1, SLOW)).probe()
+    assert (found(assessment), unhealthy(assessment)) == ([("gpu", ["n0"], "slow-gpu")], {"n0": "faulty"})
+    assert assessment.findings[0].evidence == (
         "GPU 0 (bus 0000:40:00.0, serial S0) reached 178 TFLOPS, then 178; the floor for its kind is 320."
     )
-    ledger = Cluster(4, 8, compute=every(4, 8, SLOW)).probe()
-    assert found(ledger) == [("cluster", ["n0", "n1", "n2", "n3"], "slow-gpu")]
-    assert set(ledger.states.values()) == {"suspect"}
+    assessment = Cluster(4, 8, compute=every(4, 8, SLOW)).probe()
+    assert found(assessment) == [("cluster", ["n0", "n1", "n2", "n3"], "slow-gpu")]
+    assert set(assessment.states.values()) == {"suspect"}
 
 
 @pytest.mark.parametrize(
@@ -62,9 +63,9 @@ def test_one_gpu_of_512_is_named(fault, cause):
 
 def test_a_figure_that_was_low_once_blames_nobody():
     cluster = Cluster(4, 8, compute={("n1", 2): {**SLOW, "upload_gbs": 5}})
-    cluster.before_round = lambda trials: trials[0].purpose == "measuring again" and cluster.compute.clear()
+    cluster.before_round = lambda trials: trials[0].purpose is Purpose.FEWER and cluster.compute.clear()
     assert unhealthy(cluster.probe()) == {}
-    assert [len(trials) for trials in cluster.rounds if trials[0].purpose == "measuring again"] == [1]
+    assert [len(trials) for trials in cluster.rounds if trials[0].purpose is Purpose.FEWER] == [1]
 
 
 @pytest.mark.parametrize(
@@ -92,8 +93,8 @@ def test_what_a_site_has_chosen_blames_nobody(differences):
 
 def test_shared_gpus_are_spared_and_their_full_memory_blames_nobody():
     cluster = Cluster(2, sharers=4, compute={("n1", 0): {"status": "error", "error": "CUDA out of memory. Tried to"}})
-    ledger = cluster.probe()
-    assert (ledger.findings, list(ledger.busy), ledger.states) == ([], ["n1"], {"n0": "healthy"})
+    assessment = cluster.probe()
+    assert (assessment.findings, list(assessment.busy), assessment.states) == ([], ["n1"], {"n0": "healthy"})
     assert all(trial.load["shared"] for trial in cluster.rounds[1])
 
 
@@ -111,8 +112,8 @@ def test_the_burns_of_a_large_cluster_start_over_ten_seconds():
 def test_a_card_that_falls_sick_during_the_last_round_is_named(state, cause):
     cluster = Cluster(3, 2)
     cluster.before_round = lambda trials: trials[0].kind == "full" and cluster.cards.update({("n2", 1): state})
-    ledger = cluster.probe()
-    assert (found(ledger), unhealthy(ledger)) == ([("gpu", ["n2"], cause)], {"n2": "faulty"})
+    assessment = cluster.probe()
+    assert (found(assessment), unhealthy(assessment)) == ([("gpu", ["n2"], cause)], {"n2": "faulty"})
 
 
 def test_a_sick_card_gets_no_load_and_one_that_is_hidden_from_torch_does_not_count():
@@ -124,12 +125,18 @@ def test_a_sick_card_gets_no_load_and_one_that_is_hidden_from_torch_does_not_cou
 
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_one_link_of_18_or_one_slow_path_is_named(size):
-    ledger = Cluster(size, 8, cards={("n0", 3): {"gpu_links": 17}}).probe()
-    assert (found(ledger), ledger.gpu_causes) == ([("gpu", ["n0"], "gpu-links-down")], {("n0", 3): ["gpu-links-down"]})
-    ledger = Cluster(size, 8, paths={("n0", frozenset({2, 6})): 0.5}).probe()
-    assert (found(ledger), sorted(ledger.gpu_causes)) == ([("gpu", ["n0"], "slow-path")], [("n0", 2), ("n0", 6)])
-    ledger = Cluster(size, 8, paths={("n0", frozenset({2, other})): 0.5 for other in (0, 1, 3, 4, 5, 6, 7)}).probe()
-    assert (unhealthy(ledger), list(ledger.gpu_causes)) == ({"n0": "faulty"}, [("n0", 2)])
+    assessment = Cluster(size, 8, cards={("n0", 3): {"gpu_links": 17}}).probe()
+    assert (found(assessment), assessment.gpu_causes) == (
+        [("gpu", ["n0"], "gpu-links-down")],
+        {("n0", 3): ["gpu-links-down"]},
+    )
+    assessment = Cluster(size, 8, paths={("n0", frozenset({2, 6})): 0.5}).probe()
+    assert (found(assessment), sorted(assessment.gpu_causes)) == (
+        [("gpu", ["n0"], "slow-path")],
+        [("n0", 2), ("n0", 6)],
+    )
+    assessment = Cluster(size, 8, paths={("n0", frozenset({2, other})): 0.5 for other in (0, 1, 3, 4, 5, 6, 7)}).probe()
+    assert (unhealthy(assessment), list(assessment.gpu_causes)) == ({"n0": "faulty"}, [("n0", 2)])
 
 
 def test_unequal_paths_of_a_board_that_is_built_so_blame_nobody():
@@ -142,8 +149,8 @@ def test_unequal_paths_of_a_board_that_is_built_so_blame_nobody():
 def test_links_that_no_node_uses_are_noticed():
     assert found(Cluster(2, 8, inside_log=[SHM]).probe()) == [("cluster", ["n0", "n1"], "gpu-links-unused")]
     assert found(Cluster(2, 8, inside_log=[SHM], model="NVIDIA L40S").probe()) == []
-    ledger = Cluster(2, 2, inside_log=[SHM], cards=every(2, 2, {"gpu_links": 0})).probe()
-    assert (found(ledger), [hint.cause for hint in ledger.hints]) == ([], ["gpu-links-unused"])
+    assessment = Cluster(2, 2, inside_log=[SHM], cards=every(2, 2, {"gpu_links": 0})).probe()
+    assert (found(assessment), [hint.cause for hint in assessment.hints]) == ([], ["gpu-links-unused"])
 
 
 @pytest.mark.parametrize(
@@ -202,3 +209,20 @@ def test_the_spreadsheet_and_the_page_have_each_gpu_and_keep_a_cards_words_as_te
     assert shown == ["0000:40:00.0", "'=1+<b>", "GPU-0", "1000", "1905", "faulty", "slow-memory"]
     assert "\u2715 1000</td>" in page(report)
     assert "=1+<b>" not in page(report)
+
+
+def test_a_gpu_is_not_blamed_for_a_moment_in_which_its_control_is_slow_too():
+    cluster = Cluster(4, 2, compute={("n1", 0): SLOW})
+    cluster.before_round = lambda trials: (
+        trials[0].purpose is Purpose.FEWER and cluster.compute.update(every(4, 2, SLOW))
+    )
+    assessment = cluster.probe()
+    assert (assessment.findings, "n1" in assessment.hints[0].nodes) == ([], True)
+    assert "tflops" not in assessment.proven()["n1"]
+
+
+def test_a_wrong_product_counts_in_a_control_trial_too():
+    cluster = Cluster(4, 2, compute={("n1", 0): SLOW})
+    wrong = {("n0", 0): {"digest": {"value": 2, "method": "bf16"}}}
+    cluster.before_round = lambda trials: trials[0].purpose is Purpose.CONTROL and cluster.compute.update(wrong)
+    assert ("gpu", ["n0"], "data-corruption") in found(cluster.probe())

@@ -64,13 +64,16 @@ def test_sockets_are_a_fault_only_where_the_node_has_rdma_to_offer(adapter, caus
 def test_a_waiver_of_ecc_counts_hides_no_crash(work, state):
     class Crashing(Cluster):
         def run(self, trial):
-            outcome = super().run(trial)
+            ranks = super().run(trial)
             if trial.kind == work and trial.nodes == ("n3",):
-                outcome.ranks[0].update(status="error", error="CUDA error: uncorrectable ECC error encountered")
-            return outcome
+                ranks[0].update(status="error", error="CUDA error: uncorrectable ECC error encountered")
+            return ranks
 
-    ledger = Crashing(8).probe(waived=frozenset(["ecc-errors"]))
-    assert ([finding.cause for finding in ledger.findings], unhealthy(ledger)) == (["ecc-errors"], {"n3": state})
+    assessment = Crashing(8).probe(waived=frozenset(["ecc-errors"]))
+    assert ([finding.cause for finding in assessment.findings], unhealthy(assessment)) == (
+        ["ecc-errors"],
+        {"n3": state},
+    )
 
 
 def test_a_waiver_of_uneven_speed_hides_no_slow_node_and_no_floor():
@@ -92,8 +95,8 @@ def test_a_waiver_of_uneven_speed_hides_no_slow_node_and_no_floor():
 )
 def test_a_waiver_of_a_dead_port_hides_no_slow_node(faults, causes):
     facts = {node: {"rdma_ports": [port(0), port(1, active=node != "n1")]} for node in EVERY}
-    ledger = Cluster(8, gpus=2, facts=facts, **faults).probe(waived=frozenset(["rdma-ports-degraded"]))
-    assert [(finding.nodes, finding.cause) for finding in ledger.findings] == [(("n1",), cause) for cause in causes]
+    assessment = Cluster(8, gpus=2, facts=facts, **faults).probe(waived=frozenset(["rdma-ports-degraded"]))
+    assert [(finding.nodes, finding.cause) for finding in assessment.findings] == [(("n1",), cause) for cause in causes]
 
 
 def test_a_pair_that_fails_on_one_path_of_three_is_no_passing_fault():

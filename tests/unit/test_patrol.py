@@ -2,24 +2,21 @@
 
 import json
 import random
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from unit.builders import node, params, probe_settings
+from unit.builders import conclusion_with, node, params, probe_settings
 from unit.simulation import Cluster
 
 from plugins.module_utils._base.task import Error
 from plugins.module_utils._patrol import conditions, history, recording, rotation, series, stores
 from plugins.module_utils._patrol.history import DAY, Record
 from plugins.module_utils._probe.health.faults import StoredFault
-from plugins.module_utils._probe.launch.base import Conclusion, NodeSelection
 from plugins.module_utils._probe.launch.kubernetes import queues
 from plugins.module_utils._probe.launch.slurm import node_choice
-from plugins.module_utils._probe.plan.ledger import Target
-from plugins.module_utils._probe.report import document
+from plugins.module_utils._probe.plan.record import Target
 from plugins.module_utils._slurm import commands, topology
 from plugins.modules import gpu_patrol
 
@@ -37,11 +34,9 @@ class Nights:
         self.now += DAY
         settings = probe_settings()
         settings = replace(settings, policy=replace(settings.policy, baseline=recording.baseline(self.history, "nccl")))
-        ledger = Cluster(size, seed=self.now, **faults).probe(**vars(settings.policy))
-        report = document.build(
-            settings, NodeSelection("simulated", ledger.targets), {"all": ledger}, [], [], time.time()
-        )
-        night = recording.Night(Conclusion(report, ledger.proven), ledger.targets, self.now)
+        cluster = Cluster(size, seed=self.now, **faults)
+        conclusion = conclusion_with(cluster, settings)
+        report, night = conclusion.report, recording.Night(conclusion, cluster.record.targets, self.now)
         night.record(self.history)
         # Everything must survive being stored.
         self.history = history.parse(history.shard_texts(self.history).items())

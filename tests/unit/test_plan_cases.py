@@ -3,9 +3,11 @@
 from itertools import combinations
 
 import pytest
+from unit.fabric import Fabric
 from unit.simulation import IB, PAIR_BUSBW, SOCKET, Cluster, card, found, port, unhealthy
 
 from plugins.module_utils._probe.plan.history import Baseline
+from plugins.module_utils._probe.plan.trials import Purpose
 
 EVERY = [f"n{index}" for index in range(8)]
 
@@ -22,7 +24,7 @@ def link(*ends):
         ({"slow": {"n3": 0.6}}, "node", "slow-node"),
         ({"corrupt": {"n3"}}, "node", "data-corruption"),
         ({"hung": {("n3", 2): "small"}}, "nic", "node-unreachable"),
-        ({"slow": {("n3", 2): 0.5}}, "nic", "slow-node"),
+        ({"slow": {("n3", 2): 0.5}}, "nic", "slow-nic"),
         ({"corrupt": {("n3", 2)}}, "nic", "data-corruption"),
         ({"compute": {("n3", 2): {"wrong": 3}}}, "gpu", "data-corruption"),
         ({"compute": {("n3", 2): {"tflops": 400}}}, "gpu", "slow-gpu"),
@@ -36,27 +38,27 @@ def link(*ends):
     ],
 )
 def test_one_fault_is_named_and_the_others_pass(faults, scope, cause):
-    ledger = Cluster(8, gpus=4, **faults).probe()
-    assert found(ledger) == [(scope, ["n3"], cause)]
-    assert unhealthy(ledger) == {"n3": "faulty"}
+    assessment = Cluster(8, gpus=4, **faults).probe()
+    assert found(assessment) == [(scope, ["n3"], cause)]
+    assert unhealthy(assessment) == {"n3": "faulty"}
     if "('n3', 2)" in str(faults):
-        assert "GPU 2" in ledger.findings[0].evidence
+        assert "GPU 2" in assessment.findings[0].evidence
 
 
 @pytest.mark.parametrize("size", [4, 8, 9, 100])
 def test_any_cut_link_is_named_and_blames_neither_end(size):
     for one, other in list(combinations(range(size), 2))[:: 1 if size < 10 else 211]:
         ends = [f"n{one}", f"n{other}"]
-        ledger = Cluster(size, links={link(*ends): 0}).probe()
-        assert found(ledger) == [("link", ends, "link-down")]
-        assert unhealthy(ledger) == dict.fromkeys(ends, "suspect")
+        assessment = Cluster(size, links={link(*ends): 0}).probe()
+        assert found(assessment) == [("link", ends, "link-down")]
+        assert unhealthy(assessment) == dict.fromkeys(ends, "suspect")
 
 
 @pytest.mark.parametrize(("size", "rounds"), [(8, 7), (9, 9)])
 def test_all_pairs_finds_a_slow_link(size, rounds):
     cluster = Cluster(size, links={link("n1", "n6"): 0.4})
     assert found(cluster.probe(all_pairs=True)) == [("link", ["n1", "n6"], "slow-link")]
-    screening = [trials for trials in cluster.rounds if trials[0].purpose == "pairs"]
+    screening = [trials for trials in cluster.rounds if trials[0].purpose is Purpose.SURVEY]
     assert len(screening) == rounds
     assert len({link(*trial.nodes) for trials in screening for trial in trials}) == size * (size - 1) // 2
 
@@ -81,34 +83,34 @@ def test_several_faults_at_once():
     ],
 )
 def test_a_fault_that_all_share_blames_no_node(faults, cause):
-    ledger = Cluster(8, **faults).probe()
-    assert found(ledger) == [("cluster", EVERY, cause)]
-    assert set(ledger.states.values()) == {"suspect"}
+    assessment = Cluster(8, **faults).probe()
+    assert found(assessment) == [("cluster", EVERY, cause)]
+    assert set(assessment.states.values()) == {"suspect"}
 
 
 def test_a_broken_uplink_blames_no_node():
     links = {link(one, other): 0 for one in EVERY[:3] for other in EVERY[3:]}
-    ledger = Cluster(8, links=links).probe()
-    assert ledger.findings
-    assert "faulty" not in ledger.states.values()
+    assessment = Cluster(8, links=links).probe()
+    assert assessment.findings
+    assert "faulty" not in assessment.states.values()
 
 
 def test_a_pair_on_a_faster_fabric_does_not_make_the_rest_faulty():
-    ledger = Cluster(8, links={link("n0", "n1"): 5}).probe()
-    assert found(ledger) == [("cluster", EVERY[2:], "uneven-speed")]
-    assert "faulty" not in ledger.states.values()
+    assessment = Cluster(8, links={link("n0", "n1"): 5}).probe()
+    assert found(assessment) == [("cluster", EVERY[2:], "uneven-speed")]
+    assert "faulty" not in assessment.states.values()
 
 
 def test_two_nodes_that_fail_together_are_both_suspect():
-    ledger = Cluster(2, hung={"n0": "init"}).probe()
-    assert found(ledger) == [("link", ["n0", "n1"], "pair-unreachable")]
-    assert set(ledger.states.values()) == {"suspect"}
+    assessment = Cluster(2, hung={"n0": "init"}).probe()
+    assert found(assessment) == [("link", ["n0", "n1"], "pair-unreachable")]
+    assert set(assessment.states.values()) == {"suspect"}
 
 
 def test_the_speed_of_two_nodes_is_judged_only_against_a_floor():
     assert not Cluster(2, slow={"n0": 0.1}).probe().speed_judged
-    ledger = Cluster(2, slow={"n0": 0.1}).probe(min_pair_busbw=PAIR_BUSBW / 2)
-    assert found(ledger) == [("link", ["n0", "n1"], "below-floor")]
+    assessment = Cluster(2, slow={"n0": 0.1}).probe(min_pair_busbw=PAIR_BUSBW / 2)
+    assert found(assessment) == [("link", ["n0", "n1"], "below-floor")]
 
 
 def test_a_cluster_that_is_slow_all_over_fails_a_floor_or_its_baseline():
@@ -123,8 +125,8 @@ def test_a_cluster_that_is_slow_all_over_fails_a_floor_or_its_baseline():
 def test_unlike_hardware_is_not_compared():
     old = EVERY[:3]
     facts = {node: {"gpus": ["A100"], "driver": "535"} for node in old}
-    ledger = Cluster(8, slow=dict.fromkeys(old, 0.3), facts=facts, hardware=dict.fromkeys(old, "old")).probe()
-    assert (ledger.findings, ledger.hints, unhealthy(ledger)) == ([], [], {})
+    assessment = Cluster(8, slow=dict.fromkeys(old, 0.3), facts=facts, hardware=dict.fromkeys(old, "old")).probe()
+    assert (assessment.findings, assessment.hints, unhealthy(assessment)) == ([], [], {})
 
 
 @pytest.mark.parametrize(
@@ -137,9 +139,9 @@ def test_unlike_hardware_is_not_compared():
     ],
 )
 def test_the_odd_one_out_is_a_hint(difference):
-    ledger = Cluster(4, facts={"n2": difference}).probe()
-    assert [(hint.cause, hint.nodes) for hint in ledger.hints] == [("odd-one-out", ("n2",))]
-    assert not unhealthy(ledger)
+    assessment = Cluster(4, facts={"n2": difference}).probe()
+    assert [(hint.cause, hint.nodes) for hint in assessment.hints] == [("odd-one-out", ("n2",))]
+    assert not unhealthy(assessment)
 
 
 @pytest.mark.parametrize(
@@ -152,8 +154,8 @@ def test_the_odd_one_out_is_a_hint(difference):
 )
 def test_less_hardware_than_its_like_is_suspect_unless_waived(cause, lack):
     facts = {node: {"rdma_ports": [port(0), port(1)], **(lack if node == "n1" else {})} for node in EVERY}
-    ledger = Cluster(8, gpus=4, facts=facts).probe()
-    assert ([finding.cause for finding in ledger.findings], unhealthy(ledger)) == ([cause], {"n1": "suspect"})
+    assessment = Cluster(8, gpus=4, facts=facts).probe()
+    assert ([finding.cause for finding in assessment.findings], unhealthy(assessment)) == ([cause], {"n1": "suspect"})
     assert not unhealthy(Cluster(8, gpus=4, facts=facts).probe(waived=frozenset([cause])))
 
 
@@ -172,7 +174,7 @@ def test_a_node_that_dies_in_the_last_round_is_not_taken_for_a_link():
 def first_pairs_only(cluster, faults, fault):
     def change(trials):
         faults.clear()
-        if trials[0].purpose == "pairs" and not cluster.pair_rounds():
+        if trials[0].purpose is Purpose.SURVEY and not cluster.pair_rounds():
             faults.update(fault)
 
     cluster.before_round = change
@@ -186,8 +188,8 @@ def test_one_slow_moment_blames_nobody():
 
 def test_one_hang_is_a_hint():
     cluster = Cluster(8)
-    ledger = first_pairs_only(cluster, cluster.hung, {"n1": "init"})
-    assert ([hint.cause for hint in ledger.hints], unhealthy(ledger)) == (["transient-failure"], {})
+    assessment = first_pairs_only(cluster, cluster.hung, {"n1": "init"})
+    assert ([hint.cause for hint in assessment.hints], unhealthy(assessment)) == (["transient-failure"], {})
 
 
 def test_one_wrong_sum_never_passes():
@@ -196,6 +198,43 @@ def test_one_wrong_sum_never_passes():
 
 
 def test_torch_without_gpu_support_fails_and_blames_nobody():
-    ledger = Cluster(2, facts={node: {"nccl": None, "gpus": []} for node in EVERY}).probe()
-    assert found(ledger) == [("cluster", ["n0", "n1"], "cpu-only-torch")]
-    assert set(ledger.states.values()) == {"untested"}
+    assessment = Cluster(2, facts={node: {"nccl": None, "gpus": []} for node in EVERY}).probe()
+    assert found(assessment) == [("cluster", ["n0", "n1"], "cpu-only-torch")]
+    assert set(assessment.states.values()) == {"untested"}
+
+
+@pytest.mark.parametrize(
+    ("size", "gpus", "backend", "rounds"),
+    [
+        (1, 8, "nccl", 12),
+        (2, 8, "nccl", 14),
+        (3, 1, "gloo", 7),
+        (4, 1, "gloo", 7),
+        (8, 8, "nccl", 9),
+        (33, 8, "nccl", 10),
+    ],
+)
+def test_a_healthy_cluster_takes_few_rounds(size, gpus, backend, rounds):
+    fabric = Fabric(size, gpus)
+    assert (unhealthy(fabric.probe(backend=backend)), len(fabric.rounds) <= rounds) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        {"hung": {"n3": "init"}},
+        {"slow": {"n3": 0.3}},
+        {"slow": {("n3", 1): 0.52}},
+        {"links": {link("n2", "n3"): 0}},
+        {"uplinks": {"leaf1": 0.2}},
+        {"compute": {("n3", 1): {"tflops": 100}}},
+        {"compute": {("n3", 1): {"status": "error", "error": "launch failed"}}},
+    ],
+)
+def test_a_fault_is_confirmed_by_three_fresh_trials_each_followed_by_a_control(faults):
+    fabric = Fabric(8, gpus=8, **faults)
+    assert len(fabric.probe().findings) == 1
+    purposes = [trials[0].purpose for trials in fabric.rounds]
+    start = purposes.index(Purpose.CONFIRM)
+    assert purposes[start : start + 6] == [Purpose.CONFIRM, Purpose.CONTROL] * 3
+    assert Purpose.CONFIRM not in purposes[start + 6 :]

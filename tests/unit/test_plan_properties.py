@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 from unit.simulation import Cluster, name, sizes, unhealthy
 
+from plugins.module_utils._probe.plan.trials import Purpose
+
 # Cluster size to the number of seeds.
 SIZES = {**dict.fromkeys(range(1, 14), 250), 16: 100, 31: 60, 64: 30, 129: 10, 512: 3, 1023: 2, 4096: 2}
 
@@ -29,6 +31,12 @@ def faulty_cluster(size, seed, most):
     return cluster, {*cluster.slow, *cluster.hung, *cluster.corrupt}
 
 
+def assert_named(assessment, bad, seed):
+    """Up to six accused are all tried with each other. More may hide a group, and can be only suspect."""
+    assert unhealthy(assessment).keys() == bad, seed
+    assert set(unhealthy(assessment).values()) <= ({"faulty"} if len(bad) <= 6 else {"faulty", "suspect"}), seed
+
+
 @pytest.mark.parametrize("size", sizes(SIZES))
 def test_no_healthy_node_is_ever_faulty(size):
     for seed in range(SIZES[size]):
@@ -39,30 +47,31 @@ def test_no_healthy_node_is_ever_faulty(size):
         )
         if seed % 2 and len(free) > 1:
             cluster.links[frozenset(random.Random(seed).sample(free, 2))] = 0
-        ledger = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
-        assert {node for node, state in ledger.states.items() if state == "faulty"} <= bad, seed
-        assert set(ledger.states) == set(cluster.nodes), seed
+        assessment = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
+        assert {node for node, state in assessment.states.items() if state == "faulty"} <= bad, seed
+        assert set(assessment.states) == set(cluster.nodes), seed
 
 
 @pytest.mark.parametrize("size", sizes(SIZES, smallest=3))
 def test_with_a_healthy_majority_no_faulty_node_passes(size):
     for seed in range(SIZES[size]):
         cluster, bad = faulty_cluster(size, seed, most=(size - 1) // 2)
-        ledger = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
-        assert bad <= set(unhealthy(ledger)), seed
+        assessment = cluster.probe(all_pairs=size < 10 and seed % 5 == 0)
+        assert bad <= set(unhealthy(assessment)), seed
         if not cluster.links:
-            assert unhealthy(ledger) == dict.fromkeys(bad, "faulty"), seed
+            assert_named(assessment, bad, seed)
         if 0 in cluster.links.values():
-            healthy = set(cluster.nodes) - set(unhealthy(ledger))
+            healthy = set(cluster.nodes) - set(unhealthy(assessment))
             assert not any(link <= healthy for link, share in cluster.links.items() if not share), seed
 
 
 @pytest.mark.parametrize("size", sizes(SIZES, smallest=6))
-def test_four_rounds_accuse_up_to_a_third_hung_and_six_try_them_with_each_other(size):
+def test_ten_rounds_accuse_up_to_a_third_hung_and_six_confirm_that(size):
     for seed in range(SIZES[size]):
         dice = random.Random(seed)
         hung = dice.sample(range(size), dice.choice([size // 3, dice.randint(1, size // 3)]))
         cluster = Cluster(size, seed=seed, hung={name(index): "init" for index in hung})
-        assert unhealthy(cluster.probe()) == dict.fromkeys(cluster.hung, "faulty"), seed
+        assert_named(cluster.probe(), cluster.hung.keys(), seed)
         rounds = Counter(trials[0].purpose for trials in cluster.rounds)
-        assert (rounds["pairs"] + rounds["new partners"] <= 4, rounds["across groups"] <= 6) == (True, True), seed
+        assert rounds[Purpose.SURVEY] + rounds[Purpose.NEW_PARTNERS] <= 10, seed
+        assert rounds[Purpose.CONFIRM] + rounds[Purpose.CONTROL] <= 6, seed

@@ -19,8 +19,7 @@ from plugins.module_utils._probe.launch.kubernetes.images import groups_of
 from plugins.module_utils._probe.launch.kubernetes.overlay_builder import PodOverlayBuilder
 from plugins.module_utils._probe.launch.kubernetes.pod import Pods
 from plugins.module_utils._probe.launch.slurm import node_choice
-from plugins.module_utils._probe.plan import transport
-from plugins.module_utils._probe.plan.ledger import Target
+from plugins.module_utils._probe.plan.record import Target
 from plugins.module_utils._ready.gpus import missing_gpus
 from plugins.module_utils._slurm.commands import Host
 
@@ -246,19 +245,24 @@ def test_a_fabric_that_was_not_driven_is_no_pass_and_blames_nobody(machine, faul
 
     class OnThatFabric(Cluster):
         def target(self, name):
-            return replace(super().target(name), offers_rdma=target.offers_rdma, fabric_advice=target.fabric_advice)
+            return replace(
+                super().target(name),
+                offers_rdma=target.offers_rdma,
+                fabric=target.fabric,
+                fabric_advice=target.fabric_advice,
+            )
 
     names = [f"n{number}" for number in range(4)]
-    ledger = OnThatFabric(4, logs={name: [SOCKET] for name in names}, **faults).probe()
-    (problem,) = transport.withdraw_if_undriven(ledger)
-    assert (ledger.findings, ledger.states, list(problem.nodes), "ddp_probe_like" in problem.fix) == (
+    assessment = OnThatFabric(4, logs={name: [SOCKET] for name in names}, **faults).probe()
+    (problem,) = assessment.problems
+    assert (assessment.findings, assessment.states, list(problem.nodes), "ddp_probe_like" in problem.fix) == (
         [],
-        {},
+        dict.fromkeys(names, "untested"),
         names,
         True,
     )
     driven = OnThatFabric(4, logs={name: [f"{IB}/GDRDMA"] for name in names}, **faults).probe()
-    assert (transport.withdraw_if_undriven(driven), len(driven.findings)) == ([], len(faults))
+    assert (driven.problems, len(driven.findings)) == ([], len(faults))
 
 
 def test_nodes_of_an_nvlink_domain_claim_an_imex_channel_through_the_scheduler():

@@ -14,8 +14,8 @@ from plugins.module_utils._probe import wire
 from plugins.module_utils._probe.channel import Agent
 from plugins.module_utils._probe.jobs import Jobs
 from plugins.module_utils._probe.launch.process import Process
-from plugins.module_utils._probe.plan.ledger import Target
-from plugins.module_utils._probe.plan.trials import Part, Trial
+from plugins.module_utils._probe.plan.record import Target
+from plugins.module_utils._probe.plan.trials import Part, Purpose, Trial
 from plugins.module_utils._probe.runner import ProbeRunner
 from plugins.module_utils._probe.session import Session
 
@@ -25,7 +25,8 @@ ROW = {"collective": "all_reduce", "bytes": 1 << 30, "wrong": 0, "seconds": [0.0
 class MemoryAgent:
     """It answers at once. A socket pair gives the session something to select on."""
 
-    def __init__(self, name, dies_in=None, fails_in=None):
+    def __init__(self, name, dies_in=None, fails_in=None, wrong_in=None):
+        self.wrong_in = wrong_in
         self.name, self.dies_in, self.fails_in = name, dies_in, fails_in
         self.heard, self._decoder = [], wire.Decoder()
         self._near, self._far = socket.socketpair()
@@ -63,6 +64,7 @@ class MemoryAgent:
             "compute": {"figures": {"tflops": 600}},
         }
         rank = {"node": self.name, "stage": "timing", "status": "done", "log": [], **result.get(work, {"rows": [ROW]})}
+        rank["wrong"] = int(work == self.wrong_in)
         if work == self.fails_in and len(message["job"]["ranks"]) < message["job"]["meeting"]["world"]:
             rank.update(status="error", stage="init", error="Connection refused")
         return {
@@ -125,6 +127,24 @@ def test_a_lost_agent_blames_nobody_and_the_others_are_proven(moment, cause):
     assert (problem["cause"], problem["evidence"]) == (cause, "The agent ended. Killed Its pod was deleted.")
 
 
+def test_a_lost_agent_erases_no_finding_and_starts_nothing_again():
+    launcher = MemoryLauncher(
+        MemoryAgent("a", wrong_in="compute"), *map(MemoryAgent, "bc"), MemoryAgent("d", dies_in="full")
+    )
+    report = launcher.probe()
+    assert (report["verdict"], states(report)) == (
+        "fail",
+        {"a": "faulty", "b": "healthy", "c": "healthy", "d": "untested"},
+    )
+    assert [item["purpose"] for item in report["rounds"]].count("each GPU") == 1
+
+
+def test_a_wrong_result_counts_even_in_the_trial_that_lost_an_agent():
+    agents = MemoryAgent("a", wrong_in="full"), MemoryAgent("b", dies_in="full")
+    report = MemoryLauncher(*agents).probe()
+    assert (report["verdict"], [finding["cause"] for finding in report["findings"]]) == ("fail", ["data-corruption"])
+
+
 def test_a_rank_that_fails_hurries_its_partners_and_is_named():
     launcher = MemoryLauncher(*map(MemoryAgent, "abc"), MemoryAgent("d", fails_in="speed"))
     assert states(launcher.probe()) == {**dict.fromkeys("abc", "healthy"), "d": "faulty"}
@@ -169,8 +189,10 @@ def test_a_round_of_1024_nodes_flows_through_one_pipe_without_waiting_for_pings(
     )
     try:
         session = Session({name: Agent(srun, name) for name in names}, Jobs(probe_settings()))
-        outcomes = session.run([Trial("compute", (Part(name, (gpu,)),), "") for name in names for gpu in range(8)])
+        outcomes = session.run(
+            [Trial("compute", (Part(name, (gpu,)),), Purpose.EACH_GPU) for name in names for gpu in range(8)]
+        )
     finally:
         srun.end()
         srun.close()
-    assert (sum(len(outcome.ranks) for outcome in outcomes), session.lost) == (8192, {})
+    assert (sum(len(ranks) for __, ranks in outcomes), session.lost) == (8192, {})

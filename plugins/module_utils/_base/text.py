@@ -45,7 +45,7 @@ def words(values: Iterable[object] | None) -> list[str]:
 
 def printable(text: str) -> str:
     """A node's output, without the characters that would steer a terminal or break XML."""
-    return _UNPRINTABLE.sub("", text)
+    return text if text.isprintable() else _UNPRINTABLE.sub("", text)
 
 
 def release_number(text: str) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 
 from .._base.task import Error
 from .._probe.health.faults import StoredFault
-from .._probe.plan.ledger import State
+from .._probe.plan.assessment import State
 
 FORMAT_VERSION = 1
 # With 8,192 nodes, each is about half of the 1 MiB that a ConfigMap holds.

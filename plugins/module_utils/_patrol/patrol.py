@@ -14,7 +14,7 @@ from .._probe.launch.base import Conclusion, Launcher, NodeSelection
 from .._probe.launch.kubernetes.launcher import KubernetesLauncher
 from .._probe.launch.settings import Settings as ProbeSettings
 from .._probe.launch.slurm.launcher import SlurmLauncher
-from .._probe.plan.ledger import Target
+from .._probe.plan.record import Target
 from .._probe.report.schema import Report
 from .._probe.runner import ProbeRunner
 from . import recording, result, rotation, stores

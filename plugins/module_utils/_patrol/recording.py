@@ -12,7 +12,7 @@ from .._probe.health.faults import StoredFault, faults_in
 from .._probe.launch.base import Conclusion
 from .._probe.method import METHODS
 from .._probe.plan.history import Baseline, card_id
-from .._probe.plan.ledger import Target
+from .._probe.plan.record import Target
 from .._probe.report.schema import GpuEntry, NodeEntry
 from .history import DAY, KEPT_DAYS, KEPT_FIGURES, History, Record, norm
 

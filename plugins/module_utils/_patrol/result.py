@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from typing import TypedDict
 
 from .._base.findings import FindingEntry
-from .._probe.plan.ledger import State
+from .._probe.plan.assessment import State
 from .history import Record, norm
 
 SCHEMA_VERSION = 1

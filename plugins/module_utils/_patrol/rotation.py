@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from .._base.data import grouped
-from .._probe.plan.ledger import Target
+from .._probe.plan.record import Target
 from .history import Record
 
 _NEW = Record(since=0)

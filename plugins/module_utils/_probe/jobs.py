@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from .channel import Agent
-from .contracts import Exercise, Facts, Job, Meeting
+from .contracts import Exercise, Facts, Job, Meeting, RankResult
 from .method import METHODS, pair_sizes, sweep_sizes
-from .plan.trials import Outcome, Trial
+from .plan.trials import Trial
 from .settings import RunSettings
-
-_KEPT_FAILURES = 50
 
 
 class Jobs:
@@ -18,17 +16,14 @@ class Jobs:
         self._settings = settings
         self._facts: dict[str, Facts] = {}
         self._free_memory: dict[str, float] = {}
-        self.failures: list[Outcome] = []
 
-    def learn(self, outcome: Outcome) -> None:
-        for rank in outcome.ranks:
+    def learn(self, ranks: Iterable[RankResult]) -> None:
+        for rank in ranks:
             if "facts" in rank:
                 self._facts[rank["node"]] = rank["facts"]
             if "free_memory" in rank:
                 known = self._free_memory.get(rank["node"], float("inf"))
                 self._free_memory[rank["node"]] = min(known, rank["free_memory"])
-        if not outcome.ok and len(self.failures) < _KEPT_FAILURES:
-            self.failures.append(outcome)
 
     def ranks_on(self, node: str) -> int:
         return max(len(self._facts[node]["gpus"]), self._settings.policy.cpu_ranks)

@@ -9,15 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import wire
 from .channel import Agent, Channel
-from .contracts import Message
+from .contracts import Message, RankResult
 from .jobs import Jobs
-from .plan.trials import Outcome, Trial
+from .plan.trials import Trial
 
 _GOODBYE_SECONDS = 5
-
-
-class AgentsLost(Exception):
-    pass
 
 
 class Session:
@@ -44,32 +40,44 @@ class Session:
             silent.difference_update(self.lost)
         self._lose(silent, f"The agent did not answer within {patience:g} s.")
 
-    def run(self, trials: Sequence[Trial]) -> list[Outcome]:
-        nodes = {node for trial in trials for node in trial.nodes}
-        outcomes = {next(self._numbers): Outcome(trial) for trial in trials}
-        awaited = {(number, node) for number, outcome in outcomes.items() for node in outcome.trial.nodes}
-        hurried = set()
+    def run(self, trials: Sequence[Trial]) -> list[tuple[Trial, list[RankResult]]]:
+        """The ranks' results. A trial that lost an agent proves nothing and is left out, unless a result was wrong."""
+        self._open_stores(trials)
+        running = {next(self._numbers): trial for trial in trials if self.lost.keys().isdisjoint(trial.nodes)}
+        results: dict[int, list[RankResult]] = {number: [] for number in running}
+        awaited = {number: set(trial.nodes) for number, trial in running.items()}
+        hurried, cut_short = set(), set()
 
         def take(name: str, message: Message) -> None:
-            if message["op"] == "result" and (message["number"], name) in awaited:
-                number = message["number"]
-                awaited.remove((number, name))
-                outcomes[number].ranks += message["ranks"]
+            if message["op"] == "result" and name in awaited.get(number := message["number"], ()):
+                results[number] += message["ranks"]
+                awaited[number].remove(name)
+                if not awaited[number]:
+                    del awaited[number]
                 if number not in hurried and any(rank["status"] == "error" for rank in message["ranks"]):
                     hurried.add(number)
-                    self._tell(outcomes[number].trial.nodes, {"op": "hurry", "number": number})
+                    self._tell(running[number].nodes, {"op": "hurry", "number": number})
 
         try:
-            self._open_stores(trials)
-            for number, outcome in outcomes.items():
-                for node, job in self._jobs.of(outcome.trial, self._agents):
+            for number, trial in running.items():
+                for node, job in self._jobs.of(trial, self._agents):
                     self._tell([node], {"op": "run", "number": number, "job": job})
-            self._await(lambda: not awaited, nodes, take)
+            while awaited:
+                lost_before = len(self.lost)
+                self._pump(take)
+                if len(self.lost) > lost_before:
+                    for number in [number for number, nodes in awaited.items() if not nodes.isdisjoint(self.lost)]:
+                        cut_short.add(number)
+                        del awaited[number]
         finally:
-            self._tell(nodes, {"op": "clear"})
-        for outcome in outcomes.values():
-            self._jobs.learn(outcome)
-        return list(outcomes.values())
+            self._tell({node for trial in trials for node in trial.nodes}, {"op": "clear"})
+        for ranks in results.values():
+            self._jobs.learn(ranks)
+        return [
+            (running[number], ranks)
+            for number, ranks in results.items()
+            if number not in cut_short or any(rank.get("wrong") for rank in ranks)
+        ]
 
     def _open_stores(self, trials: Sequence[Trial]) -> None:
         """Have a socket listening for each GPU of each node that is about to meet others."""
@@ -87,12 +95,7 @@ class Session:
                 self._agents[name].ports = message["ports"]
                 counts.pop(name, None)
 
-        self._await(lambda: not counts, set(counts), take)
-
-    def _await(self, done: Callable[[], bool], nodes: set[str], take: Callable[[str, Message], None]) -> None:
-        while not done():
-            if not nodes.isdisjoint(self.lost):
-                raise AgentsLost
+        while counts.keys() - self.lost.keys():
             self._pump(take)
 
     def _pump(self, take: Callable[[str, Message], None]) -> None:

@@ -16,7 +16,7 @@ from . import topology
 from .method import COLLECTIVES, GIB, KIB
 from .plan.checks import Rule, Source, checks_from
 from .plan.expected import Overrides
-from .plan.ledger import Policy
+from .plan.policy import Policy
 from .report import baseline, rules
 
 _LONGEST_DAYS = 14
@@ -85,8 +85,18 @@ def _floors(given: Json) -> Overrides:
     return floors
 
 
+def replay_path(params: Params) -> str | None:
+    """The report to judge again, in place of running a probe."""
+    path = (params.get("replay") or "").strip()
+    return None if is_none(path) else path or None
+
+
 def _policy(params: Params) -> Policy:
     path = None if is_none(params["baseline_file"]) else params["baseline_file"]
+    earlier = baseline.parse(params["files"][path], path) if path else None
+    # A replay takes its backend from the record.
+    if earlier and earlier.backend != params["backend"] and not replay_path(params):
+        raise Error(f"{path} was measured with {earlier.backend}, so it is no baseline for {params['backend']}.")
     return Policy(
         backend=params["backend"],
         cpu_ranks=params["cpu_ranks"] if params["backend"] == "gloo" else 1,
@@ -94,7 +104,7 @@ def _policy(params: Params) -> Policy:
         min_busbw=params["min_busbw"],
         min_pair_busbw=params["min_pair_busbw"],
         waived=frozenset(_chosen("waive", params["waive"], list(WAIVABLE))),
-        baseline=baseline.parse(params["files"][path], path, params["backend"]) if path else None,
+        baseline=earlier,
         floors=_floors(params["floors"]),
         min_bisection=params["min_bisection_busbw"],
         switches=topology.parse(params["topology"]).switches,

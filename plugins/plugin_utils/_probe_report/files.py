@@ -13,7 +13,7 @@ from .gpus import spreadsheet
 from .junit import junit
 from .page import page
 
-_DETAIL = ("rounds", "pairs", "failures", "gpus", "node_facts")
+_DETAIL = ("rounds", "pairs", "failures", "gpus", "node_facts", "record")
 
 
 class ProbeFiles:

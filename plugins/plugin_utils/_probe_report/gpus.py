@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import heapq
+import itertools
 import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...module_utils._base.data import grouped
 from ...module_utils._probe.plan.checks import CHECKS, Check, Rule, Source, checks_from
@@ -20,20 +24,18 @@ _MOST_ROWS, _MOST_CURVES = 64, 6
 
 
 def spreadsheet(report: Report) -> str:
-    def cells(gpu: GpuEntry) -> dict[str, object]:
-        row: dict[str, object] = {
-            key: value for key, value in gpu.items() if key not in ("figures", "floors", "unread")
-        }
-        for check in _CHECKS:
-            row[check.name] = gpu["figures"].get(check.name)
-            row[f"{check.name}_floor"] = gpu["floors"].get(check.name)
-        return {**row, "unread": gpu["unread"]}
-
-    header = ["node", "index", "bus", "serial", "uuid", "model", "verdict", "causes"]
+    identity = ["node", "index", "bus", "serial", "uuid", "model", "verdict", "causes"]
+    # Each column's name, the key of the GPU's entry that holds it, and its check.
+    columns = []
     for check in _CHECKS:
-        header += [check.name, f"{check.name}_floor"] if check.rule in _SPEEDS else [check.name]
-    header.append("unread")
-    return as_csv([header, *(map(cells(gpu).get, header) for gpu in report["gpus"])])
+        columns.append((check.name, "figures", check.name))
+        if check.rule in _SPEEDS:
+            columns.append((f"{check.name}_floor", "floors", check.name))
+
+    def row(gpu: Mapping[str, Any]) -> list[object]:
+        return [*map(gpu.get, identity), *[gpu[kind].get(check) for __, kind, check in columns], gpu["unread"]]
+
+    return as_csv([[*identity, *(name for name, __, __ in columns), "unread"], *map(row, report["gpus"])])
 
 
 class Cell(NamedTuple):
@@ -53,27 +55,32 @@ class Grid(NamedTuple):
 def grids(report: Report) -> list[Grid]:
     """Nodes by GPUs, for each figure that tells something. A large cluster's shows its worst nodes."""
     found = []
-    for check in _CHECKS:
-        known = [gpu for gpu in report["gpus"] if gpu["figures"].get(check.name)]
-        if not known:
-            continue
-        medians = {
-            alike[0]["model"]: statistics.median(gpu["figures"][check.name] for gpu in alike)
-            for alike in grouped(known, lambda gpu: gpu["model"])
-        }
-        rows = grouped((_cell(check, gpu, medians) for gpu in report["gpus"]), lambda cell: cell.gpu["node"])
-        if len(rows) > _MOST_ROWS:
-            worst = sorted(rows, key=lambda row: min(map(_badness, row)))[:_MOST_ROWS]
-            shown = set(map(id, worst))
-            found.append(Grid(check, [row for row in rows if id(row) in shown], len(rows) - _MOST_ROWS))
-        else:
-            found.append(Grid(check, rows, 0))
+    by_node = grouped(report["gpus"], lambda gpu: gpu["node"])
+    models = [gpu["model"] for gpus in by_node for gpu in gpus]
+    measured = set().union(*(gpu["figures"] for gpu in report["gpus"]))
+    for check in (check for check in _CHECKS if check.name in measured):
+        by_row = [[gpu["figures"].get(check.name) for gpu in gpus] for gpus in by_node]
+        known = defaultdict(list)
+        for model, value in zip(models, itertools.chain.from_iterable(by_row)):
+            if value:
+                known[model].append(value)
+        if medians := {model: statistics.median(values) for model, values in known.items()}:
+            ranks = [_rank(check, gpus, values, medians) for gpus, values in zip(by_node, by_row)]
+            shown = sorted(heapq.nsmallest(_MOST_ROWS, range(len(ranks)), key=ranks.__getitem__))
+            rows = [[_cell(check, gpu, medians) for gpu in by_node[index]] for index in shown]
+            found.append(Grid(check, rows, len(by_node) - len(rows)))
     return found
 
 
-def _badness(cell: Cell) -> tuple[bool, float, float]:
-    """The worst is the least."""
-    return not cell.blamed, 1 if cell.share is None else cell.share, -(cell.value or 0)
+def _rank(
+    check: Check, gpus: Sequence[GpuEntry], values: Sequence[float | None], medians: dict[str, float]
+) -> tuple[bool, float]:
+    """Of a node. The worst are the least: those that are blamed, and then the slowest or those with the most."""
+    is_clear = not [gpu for gpu in gpus if check.cause in gpu["causes"]]
+    known = [value for value in values if value is not None]
+    if check.rule in _SPEEDS:
+        return is_clear, min(known) / medians[gpus[0]["model"]] if known and gpus[0]["model"] in medians else 1
+    return is_clear, -max(known, default=0)
 
 
 def _cell(check: Check, gpu: GpuEntry, medians: dict[str, float]) -> Cell:

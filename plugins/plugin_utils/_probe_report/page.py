@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from typing import Any
 
 from ...module_utils._base.text import natural
 from ...module_utils._probe.plan.checks import CHECKS
@@ -32,13 +33,15 @@ def page(report: Report) -> str:
             one, other = pair["nodes"]
             best = max(filter(None, (pair["busbw"], pairs.get((one, other)))), default=None)
             pairs[one, other] = pairs[other, one] = best
-    places = _places(report)
+    places, facts = _places(report), report["node_facts"]
+    checks = [check for check in CHECKS if any(check.name in own for own in facts.values())]
     return render(
         "probe.html",
         report=report,
         nodes=worst_first(report),
         medians=sorted(set(medians.values())),
-        checks=[check for check in CHECKS if any(check.name in facts for facts in report["node_facts"].values())],
+        checks=checks,
+        figures={name: [_figure(facts.get(name, {}).get(check.name)) for check in checks] for name in report["nodes"]},
         figure=_figure,
         pairs=pairs,
         places=places,
@@ -77,10 +80,13 @@ def _medians(report: Report) -> dict[str, float]:
     return medians
 
 
-def _figure(values: float | list[float | None] | None) -> str:
+def _figure(values: Any) -> str:
     """A node's one figure, or the range of its GPUs'."""
     known = [value for value in (values if isinstance(values, list) else [values]) if value is not None]
-    return " to ".join(dict.fromkeys(f"{value:.4g}" for value in (min(known), max(known)))) if known else ""
+    if not known:
+        return ""
+    least, most = f"{min(known):.4g}", f"{max(known):.4g}"
+    return least if least == most else f"{least} to {most}"
 
 
 def _curve(group: Group) -> Chart:

@@ -184,8 +184,14 @@ argument_specs:
       ddp_probe_baseline_file:
         description:
           - An earlier C(ddp_probe.json) on the controller. Falling well short of its speeds is a finding.
-          - A node that it lacks is held to the nodes of its kind. If that leaves nothing to compare, the probe
-            is inconclusive.
+          - A node that it lacks is compared with the nodes of its kind. If that leaves nothing to compare, the
+            probe is inconclusive.
+        type: str
+      ddp_probe_replay:
+        description:
+          - An earlier C(ddp_probe.json) on the controller. Its record of trials is judged again, under this release's
+            rules and the floors, waivers and rules given now. No cluster is touched, and no node labelled or quarantined.
+          - Nodes for which the record has too little are V(untested), with the cause V(record-incomplete).
         type: str
       ddp_probe_rules:
         description: JMESPath expressions that must be true of the report, as a list or a mapping from names.

@@ -41,6 +41,7 @@
     min_bisection_busbw: "{{ ddp_probe_min_bisection_busbw | default(omit) }}"
     topology: "{{ ddp_probe_topology | default(omit) }}"
     baseline_file: "{{ ddp_probe_baseline_file | default(omit) }}"
+    replay: "{{ ddp_probe_replay | default(omit) }}"
     rules: "{{ ddp_probe_rules | default(omit) }}"
     waive: "{{ ddp_probe_waive | default(omit) }}"
     label_nodes: "{{ ddp_probe_label_nodes | default(omit) }}"

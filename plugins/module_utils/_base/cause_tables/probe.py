@@ -48,6 +48,19 @@ CAUSES = (
         "Each try may take another path through the fabric. Check the error counters of the links between these two.",
     ),
     Cause(
+        "intermittent-failure",
+        HARDWARE,
+        "Trials fail again and again, and pass in between.",
+        "Check the error counters of the nodes' links and cards, and their `dmesg`. A burn-in shows which is at fault.",
+    ),
+    Cause(
+        "intermittent-slowness",
+        HARDWARE,
+        "A node or a link is slow again and again while others stay fast, and is fast in between.",
+        "Check its link's error counters and flaps, and what else uses the node or its switch.",
+        cleared_by=NETWORK_SPEED,
+    ),
+    Cause(
         "pair-unreachable",
         UNKNOWN,
         "Two nodes cannot connect, and there is no third to compare with.",
@@ -381,10 +394,27 @@ CAUSES = (
     Cause(
         "transient-failure",
         UNKNOWN,
-        "A trial failed once and then passed.",
+        "A trial failed, and later trials did not confirm a fault.",
         "Probe again. If the same nodes return, check their links for errors.",
     ),
-    Cause("speed-unsteady", UNKNOWN, "Speeds moved too much to judge a node.", "Probe again when the fabric is quiet."),
+    Cause(
+        "speed-unsteady",
+        UNKNOWN,
+        "A trial was slow, and later trials did not confirm a fault.",
+        "Probe again when the cluster is quiet. If the same nodes return, check their links and cards for errors.",
+    ),
+    Cause(
+        "congestion",
+        UNKNOWN,
+        "Nodes were slow more than once, but only while other slow pairs ran.",
+        "That is normal on an oversubscribed fabric. Otherwise check the uplinks above these nodes.",
+    ),
+    Cause(
+        "record-incomplete",
+        UNKNOWN,
+        "The record of trials has too little to decide on some nodes.",
+        "Run the probe on these nodes with the same variables, so that it makes the trials that are missing.",
+    ),
     Cause("shm-small", SITE, "/dev/shm is under 1 GiB.", "Mount at least 1 GiB of memory at /dev/shm."),
     Cause(
         "few-cpus",

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from ..._base.findings import Finding
 from ..channel import Agent
-from ..plan.ledger import Target
+from ..plan.record import Target
 from ..report.schema import Report
 
 

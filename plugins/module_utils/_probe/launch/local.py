@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 
 from ..channel import Agent
-from ..plan.ledger import Target
+from ..plan.record import Target
 from .base import NodeSelection
 from .process import ProcessLauncher
 

@@ -8,7 +8,7 @@ import shutil
 from ..._base.task import Error
 from ..._base.text import listing
 from ..channel import Agent
-from ..plan.ledger import Target
+from ..plan.record import Target
 from .base import NodeSelection
 from .process import ProcessLauncher
 

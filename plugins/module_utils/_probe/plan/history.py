@@ -32,6 +32,7 @@ class Baseline:
     gpus: dict[tuple[str, str], dict[str, float]] = field(default_factory=dict)
     # A patrol's history speaks only for the nodes that it has met, and is not expected to hold the others.
     own_only: bool = False
+    backend: str = ""
 
     def pair_speed(self, nodes: Sequence[str], facts: Mapping[str, Facts]) -> float | None:
         """What these equally fast nodes reached, or else what others of their kind did."""

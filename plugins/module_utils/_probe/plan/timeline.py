@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypedDict
 
-from .ledger import Ledger
+from .assessment import Assessment
 
 MOST_POINTS = 48
 # For each figure, how to pick the worst of a node's GPUs, and of several cycles.
@@ -31,12 +31,13 @@ class Timeline:
         self.points: list[Point] = []
         self._cycles_in_a_point, self._cycles = 1, 0
 
-    def add(self, seconds: float, ledgers: Iterable[Ledger]) -> None:
+    def add(self, seconds: float, assessments: Iterable[Assessment]) -> None:
         point = Point(seconds=round(seconds, 1), figures={name: {} for name in WORST})
-        for ledger in ledgers:
-            for node, figures in ledger.figures.items():
+        for assessment in assessments:
+            for node, gpus in assessment.gpus.items():
+                by_gpu = [assessment.figures_of(gpu) for gpu in gpus]
                 for name, worst in WORST.items():
-                    if known := [value for value in figures.get(name, []) if value is not None]:
+                    if known := [figures[name] for figures in by_gpu if name in figures]:
                         point["figures"][name][node] = round(worst(known), 1)
         if self._cycles % self._cycles_in_a_point:
             self.points[-1] = _joined(self.points[-1], point)

@@ -27,7 +27,7 @@ def without_detail(text: str, path: str) -> str:
     """The little of a report that `parse` needs. The rest is dropped as it is read, and never all in memory."""
 
     def slim(entry: dict[str, Any]) -> dict[str, Any] | None:
-        # A round, a pair or a failure; a GPU or a card; a point of a burn-in.
+        # A round, a pair, a failure or a recorded trial; a GPU or a card; a point of a burn-in.
         if (
             isinstance(entry.get("purpose"), str)
             or isinstance(entry.get("bus"), str)
@@ -43,7 +43,7 @@ def without_detail(text: str, path: str) -> str:
         return json.dumps({key: value for key, value in report.items() if key in _NEEDED})
 
 
-def parse(text: str, path: str, backend: str) -> Baseline:
+def parse(text: str, path: str) -> Baseline:
     with _reading(path):
         report = json.loads(text)
         version, ran_with = int(report["schema_version"]), report["backend"]
@@ -54,8 +54,6 @@ def parse(text: str, path: str, backend: str) -> Baseline:
         groups = [group for group in report["groups"] if group["peak_busbw"]]
         peaks = {frozenset(group["nodes"]): float(group["peak_busbw"]) for group in groups}
         kinds = {name: kind_of(facts) for name, facts in report.get("node_facts", {}).items()}
-    if ran_with != backend:
-        raise Error(f"{path} was measured with {ran_with}, so it is no baseline for {backend}.")
     if not speeds and not peaks:
         raise Error(f"{path} holds no speeds, so it is no baseline. Use the report of a probe that passed.")
-    return Baseline(speeds, peaks, kinds)
+    return Baseline(speeds, peaks, kinds, backend=ran_with)

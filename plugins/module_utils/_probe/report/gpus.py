@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..._base.cause import RAILS
 from ..._base.data import grouped
 from ..._base.text import listing
+from ..plan.assessment import Assessment, State
 from ..plan.checks import Source, checks_from
 from ..plan.expected import Overrides, names_model
 from ..plan.gpus import Gpu
-from ..plan.ledger import Ledger, State
+from ..plan.outcomes import rounded
 from .schema import GpuEntry
 
-
-def rounded(value: float) -> float:
-    return int(value) if value == int(value) else float(f"{value:.5g}")
-
-
-def entries(ledgers: Iterable[Ledger]) -> list[GpuEntry]:
-    return [_entry(ledger, gpu) for ledger in ledgers for node in ledger.targets for gpu in ledger.gpus.get(node, [])]
+# Cards of one model say the same things, and have the same floors.
+_rounded = functools.lru_cache(maxsize=4096)(rounded)
 
 
-def _entry(ledger: Ledger, gpu: Gpu) -> GpuEntry:
-    place, card, figures = (gpu.node, gpu.number), gpu.card, {}
-    for check in checks_from(Source.CARD, Source.EACH_GPU, Source.RAIL):
-        values = ledger.figures.get(gpu.node, {}).get(check.name, [])
-        if gpu.number < len(values) and (value := values[gpu.number]) is not None:
-            figures[check.name] = rounded(value)
-    causes = list(
-        dict.fromkeys(cause for cause in ledger.gpu_causes.get(place, []) if cause not in ledger.policy.waived)
-    )
+def entries(assessments: Iterable[Assessment]) -> list[GpuEntry]:
+    return [
+        _entry(assessment, gpu)
+        for assessment in assessments
+        for node in assessment.targets
+        for gpu in assessment.gpus.get(node, [])
+    ]
+
+
+def _entry(assessment: Assessment, gpu: Gpu) -> GpuEntry:
+    place, card = (gpu.node, gpu.number), gpu.card
+    figures = assessment.figures_of(gpu)
+    found = assessment.gpu_causes.get(place)
+    causes = [cause for cause in dict.fromkeys(found) if cause not in assessment.policy.waived] if found else []
     verdict: State = "healthy" if "tflops" in figures else "untested"
     if causes:
-        verdict = "faulty" if ledger.states.get(gpu.node) == "faulty" else "suspect"
+        verdict = "faulty" if assessment.states.get(gpu.node) == "faulty" else "suspect"
     return GpuEntry(
         node=gpu.node,
         index=gpu.number,
@@ -44,7 +46,7 @@ def _entry(ledger: Ledger, gpu: Gpu) -> GpuEntry:
         verdict=verdict,
         causes=causes,
         figures=figures,
-        floors={name: rounded(floor) for name, floor in ledger.floors.get(place, {}).items()},
+        floors={name: _rounded(floor) for name, floor in assessment.floors.get(place, {}).items()},
         unread=_unread(gpu, figures),
     )
 

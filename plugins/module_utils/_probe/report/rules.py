@@ -14,6 +14,7 @@ from .schema import Report
 
 class Rule(NamedTuple):
     name: str
+    text: str
     query: Query
 
 
@@ -24,7 +25,7 @@ def parse(given: Any) -> list[Rule]:
     named = {str(text): text for text in given} if isinstance(given, list) else given or {}
     if not isinstance(named, dict) or not all(isinstance(text, str) for text in named.values()):
         raise Error("ddp_probe_rules must be a list of JMESPath expressions, or a mapping from names to them.")
-    return [Rule(name, Query("ddp_probe_rules", text)) for name, text in named.items()]
+    return [Rule(name, text, Query("ddp_probe_rules", text)) for name, text in named.items()]
 
 
 def broken(rules: list[Rule], report: Report) -> Iterator[Finding]:

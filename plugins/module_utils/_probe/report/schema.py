@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 from ..._base.findings import FindingEntry
+from ..._base.task import Json
 from ..contracts import Backend
 from ..method import Bandwidths
-from ..plan.ledger import State
+from ..plan.assessment import State
 from ..plan.timeline import Point
 
 SCHEMA_VERSION = 1
@@ -95,6 +96,12 @@ class BurnInEntry(TypedDict):
     curves: list[Point]
 
 
+class Replayed(TypedDict):
+    file: str
+    # What that report said.
+    verdict: Verdict
+
+
 class _Always(TypedDict):
     schema_version: int
     verdict: Verdict
@@ -125,3 +132,6 @@ class Report(_Always, total=False):
     quarantined: list[str]
     released: list[str]
     burn_in: BurnInEntry
+    replayed: Replayed
+    # See `stored_record`.
+    record: Json

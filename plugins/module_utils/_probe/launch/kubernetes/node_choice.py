@@ -15,7 +15,7 @@ from ...._kube.obstacles import Obstacle
 from ...._kube.selectors import selects
 from ...._ready.gpus import missing_gpus, opted_out, paused
 from ...health.labels import is_marked
-from ...plan.ledger import Target
+from ...plan.record import Target
 from ...topology import domain_of, switches_of
 from ..base import NodeSelection
 from ..settings import Settings

@@ -18,7 +18,7 @@ from ...._inventory.occupancy import gpus_in
 from ...._inventory.rdma import Network, parse_networks, rdma_resources
 from ...._kube.client import ApiError, Client
 from ...._kube.kinds import NETWORK_ATTACHMENT, Kind
-from ...plan.ledger import Target
+from ...plan.record import Target
 from ...topology import domain_of
 from ..settings import Settings
 from . import rdma
@@ -68,14 +68,15 @@ class PodOverlayBuilder:
         node = self._nodes[target.name]
         gpus, fabric = self._gpus(node), fabric_of(node)
         # A job that does not use the fabric is a finding. That our own pod cannot is not.
-        advice = f"NCCL did not use {fabric.name}. {fabric.advice}" if fabric and not self._job else ""
+        own_fabric = None if self._job else fabric
         return replace(
             target,
             group=self._groups[node.name],
             gpus=gpus.devices,
             some_gpus_only=self._on_gpus and not (gpus.whole and node.known),
             offers_rdma=bool(fabric or rdma_resources(node)),
-            fabric_advice=advice,
+            fabric=own_fabric.name if own_fabric else "",
+            fabric_advice=own_fabric.advice if own_fabric else "",
         )
 
     def lacks_for_the_job(self, node: Node) -> str | None:

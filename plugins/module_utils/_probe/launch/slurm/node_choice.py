@@ -9,7 +9,7 @@ from ...._base.task import Error
 from ...._base.text import did_you_mean, listing
 from ...._slurm import commands
 from ...._slurm.commands import Allocation, Host
-from ...plan.ledger import Target
+from ...plan.record import Target
 from ..settings import Settings, count_conflict
 
 _IN_USE = ("allocated", "mixed", "completing", "reserved", "planned")
