@@ -1,7 +1,7 @@
 --- # noqa: galaxy[no-repository] Add `repository` once there is a public one.
 namespace: gpuready
 name: cluster
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 authors:
   - The gpuready.cluster maintainers

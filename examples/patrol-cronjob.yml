@@ -65,5 +65,5 @@ items:
               containers:
                 - name: patrol
                   # The execution environment of docs/awx.md.
-                  image: registry.example.com/gpuready:0.2.0
+                  image: registry.example.com/gpuready:0.3.0
                   args: [ansible-playbook, gpuready.cluster.patrol, -e, gpuready_report_dir=/tmp/reports]

@@ -57,6 +57,7 @@ def site(lab):
     own = {"slurm_sweep_workdir": str(lab.folder), "slurm_sweep_dir": str(lab.folder), "slurm_sweep_cpus_per_task": 1}
     own.update(gpuready_report_dir=str(lab.reports), **OWN)
     words = {"gpu-17,gpu-18,gpu-19": "gpu-1,gpu-2,gpu-3", "=8h": "=5s", "1234": number, "~/venv": sys.prefix}
+    words["=reports/"] = f"={lab.reports}/"
     return own, {**words, "my-site.yml": str(lab.folder / "my-site.yml")}
 
 

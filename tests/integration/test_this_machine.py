@@ -115,6 +115,20 @@ def test_the_last_report_serves_as_the_baseline(ansible):
     assert [cause for __, __, cause in play.failed().found] == ["below-floor"]
 
 
+def test_a_report_is_judged_again_without_a_cluster_and_only_by_the_probe(ansible):
+    stored, last = ROOT / "tests/unit/stored/ddp_probe.record.v1.json", ansible.reports / "ddp_probe.json"
+    play = ansible.probe(ddp_probe_replay=str(stored), ddp_probe_quarantine=True).failed("gpu-4: slow-node")
+    assert (play.unhealthy, play.changed, "Round" in play.output) == ({"gpu-1": "faulty", "gpu-4": "faulty"}, 0, False)
+    # The report that a replay is about to move aside, and the one that it then overwrites.
+    for path in (last, f"{last}.previous"):
+        play = ansible.probe(ddp_probe_replay=str(path), ddp_probe_min_busbw=1000).failed("record-incomplete")
+        assert play.report["replayed"]["file"] == str(path)
+    for playbook in ("site.yml", "playbooks/patrol.yml", "playbooks/rollout.yml"):
+        ansible.play(playbook, ddp_probe_replay=str(last)).failed("only probe.yml takes it")
+    ansible.probe(ddp_probe_replay="missing.json").failed("Cannot read missing.json")
+    assert last.exists()
+
+
 def test_a_file_is_found_in_files_beside_the_users_own_playbook(ansible, tmp_path):
     (tmp_path / "files").mkdir()
     (tmp_path / "files/config.json").write_text('{"GPUConfig": {"Fields": ["GPU_HELTH"]}}')

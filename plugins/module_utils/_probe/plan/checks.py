@@ -29,7 +29,7 @@ class Rule(Enum):
     NONE_NEW = "A rise of more than {allowance:g} during the probe makes the node faulty"
     # Less than its peers have is lost hardware, unless the node was built so. That doubt makes it only a suspect.
     AS_MUCH_AS_PEERS = "Less than most peers have makes the node suspect"
-    FAST_ENOUGH = "Twice under any floor, or {allowance:.0%} under the median of three or more, makes the node faulty"
+    FAST_ENOUGH = "Staying under a floor, or {allowance:.0%} under the median of three or more, makes the node faulty"
     RAIL = "See [the fabric](fabric.md#rails)"
     RECORDED = "Only recorded"
 

@@ -65,7 +65,7 @@ def notes(gpus: Sequence[GpuEntry], overrides: Overrides) -> Iterator[str]:
         yield f"On {listing(nodes)}, these could not be read, and were not judged: {', '.join(names)}."
     unknown = (gpu for gpu in gpus if "tflops" in gpu["figures"] and not gpu["floors"].keys() - {RAILS})
     for alike in grouped(unknown, lambda gpu: gpu["model"]):
-        judged = "only held to its peers" if len(alike) > 2 else "not judged, for lack of peers too"
+        judged = "only compared with its peers" if len(alike) > 2 else "not judged, for lack of peers too"
         yield f"There are no expected figures for {alike[0]['model']}, so its speed was {judged}. See ddp_probe_floors."
     models = {gpu["model"] for gpu in gpus if "tflops" in gpu["figures"]}
     if unused := [name for name in overrides if not any(names_model(name, model) for model in models)]:
