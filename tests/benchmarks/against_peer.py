@@ -92,7 +92,7 @@ def culprit(turns):
             play = lab.probe().failed()
             assert play.unhealthy == {"gpu-6": "faulty"}, play.output
             (group,) = play.report["record"]["groups"]
-            every = ([list(trial["gpus"]) for trial in item["trials"]] for item in group["rounds"])
+            every = ([trial["nodes"] for trial in item["trials"]] for item in group["rounds"])
             rounds[:] = [{"groups": each, "elements": 1 << 20, "repeats": 8} for each in every if len(each[0]) > 1]
 
         side_by_side(

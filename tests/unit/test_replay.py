@@ -74,6 +74,13 @@ def test_what_cards_and_ports_said_later_and_the_users_topology_are_stored():
     assert_same(report)
 
 
+def test_a_report_whose_keys_were_sorted_is_judged_the_same():
+    report = report_of(Cluster(12, 2, rdma=True, logs={"n9": [SOCKET]}, hung={"n3": "init"}))
+    again = replayed(json.dumps(report, sort_keys=True))
+    assert causes(report) == [(["n3"], "node-unreachable"), (["n9"], "socket-fallback")]
+    assert all(again[key] == report[key] for key in ("findings", "nodes", "pairs", "groups"))
+
+
 def test_a_run_that_lost_an_agent_in_any_round_is_judged_the_same_again():
     for start in range(20):
         cluster = Cluster(6, 2, slow={"n3": 0.2}, compute={("n1", 0): {"tflops": 100}})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -115,9 +115,6 @@ class Record:
 
     def samples(self, nvlink: bool = False, rail: int | None = None) -> list[Sample]:
         return self._samples[nvlink, rail]
-
-    def outcomes(self) -> Iterator[Outcome]:
-        return (outcome for round_ in self.rounds for outcome in round_.outcomes)
 
     def add_results(
         self, results: Sequence[tuple[Trial, Sequence[RankResult]]], started: float = 0, seconds: float = 0

@@ -187,7 +187,9 @@ def _dump_outcome(outcome: Outcome, readings: _FirstReadings) -> Json:
     entry: Json = {
         "purpose": trial.purpose.name.lower(),
         "work": trial.kind,
-        "gpus": {node: list(gpus) for node, gpus in trial.parts},
+        # Lists keep the order of the ranks even if someone sorts the file's keys.
+        "nodes": list(trial.nodes),
+        "gpus": [list(gpus) for __, gpus in trial.parts],
     }
     if trial.load:
         entry["load"] = trial.load
@@ -214,7 +216,7 @@ def _dump_outcome(outcome: Outcome, readings: _FirstReadings) -> Json:
 
 
 def _load_outcome(entry: Json, round_number: int, readings: _FirstReadings) -> Outcome:
-    parts = tuple(Part(node, tuple(gpus)) for node, gpus in entry["gpus"].items())
+    parts = tuple(Part(node, tuple(gpus)) for node, gpus in zip(entry["nodes"], entry["gpus"]))
     purpose = Purpose[entry["purpose"].upper()]
     trial = Trial(entry["work"], parts, purpose, entry.get("load"), entry.get("nvlink", False), entry.get("rail"))
     different = list(map(tuple, entry.get("transports", [()])))
