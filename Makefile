@@ -1,16 +1,20 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 LAB := tests/lab/lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup demo lint unit test benchmark specs sanity
 
-.venv/installed: requirements.txt tests/requirements.txt
-	$(PYTHON) -m venv .venv
+.venv/for-the-lab: .python-version requirements.txt tests/lab/requirements.txt
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet -r tests/lab/requirements.txt
+	touch $@
+
+.venv/installed: .venv/for-the-lab tests/requirements.txt
 	$(BIN)/pip install --quiet -r tests/requirements.txt
 	touch $@
 
-setup: .venv/installed
+setup: .venv/for-the-lab
 	$(LAB) setup
 
 demo: setup
@@ -26,12 +30,12 @@ unit: .venv/installed
 	$(BIN)/pytest tests/unit -m "not large"
 
 # The lab's first tests mostly wait, so all that needs no lab runs beside them.
-test: setup
+test: setup .venv/installed
 	nice sh -c '$(MAKE) lint && $(BIN)/pytest -p no:cacheprovider tests/unit' > .lab/beside.log 2>&1 & beside=$$!; \
 	$(BIN)/pytest tests/integration --durations=30; in_lab=$$?; \
 	wait $$beside; others=$$?; cat .lab/beside.log; exit $$((in_lab || others))
 
-benchmark: setup
+benchmark: setup .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 specs: .venv/installed

@@ -77,7 +77,7 @@ def _grow(turns, counts, kernel_options):
                 [{"hosts": "localhost", "gather_facts": False, "tasks": [{"gpuready.cluster.cluster_info": {}}]}]
             )
         )
-        for have, count in zip((0, *counts), counts):
+        for have, count in zip((0, *counts), counts, strict=False):
             add_nodes(lab, ["gpu-1"], range(have, count), kernel_options)
             side_by_side(
                 f"cluster_info on {count} nodes",

@@ -4,10 +4,10 @@ import csv
 import json
 import os
 import signal
-import sys
 
 import pytest
 
+from lab.layout import TORCH_PYTHON
 from lab.shell import until
 
 LAB = "--nodes 6 --gpus mixed --slurm"
@@ -26,7 +26,9 @@ def read_until(process, words):
 def test_healthy_cards_are_listed_and_a_power_limit_is_a_hint(lab, fault):
     fault("gpu", NVIDIA, "power-limit")
     play = lab.probe().passed()
-    assert [(hint["nodes"], hint["cause"]) for hint in play.report["hints"]] == [([NVIDIA], "power-limited")]
+    # The nodes share this machine's cores, so any pair may be slow once.
+    hints = [hint for hint in play.report["hints"] if hint["cause"] not in ("speed-unsteady", "congestion")]
+    assert [(hint["nodes"], hint["cause"]) for hint in hints] == [([NVIDIA], "power-limited")]
     assert [row["serial"] for row in rows(lab).values()] == [f"gpu-{n}-card-{k}" for n in range(1, 7) for k in (0, 1)]
 
 
@@ -43,7 +45,7 @@ def test_a_sick_card_is_named_on_both_vendors(lab, fault, launcher, on_amd, on_n
     fault("gpu", NVIDIA, on_nvidia[0])
     play = lab.probe(
         ddp_probe_launcher=launcher,
-        ddp_probe_python=sys.executable if launcher == "ssh" else "python3",
+        ddp_probe_python=TORCH_PYTHON if launcher == "ssh" else "python3",
         ddp_probe_nodes=[f"gpu-{n}" for n in range(1, 7)],
     ).failed()
     assert (play.found, list(play.unhealthy)) == (

@@ -4,12 +4,11 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
 import yaml
 
-from lab.layout import API, ROOT, STATE, TORCH_IMAGE
+from lab.layout import API, NODE_PYTHON, NODE_VENV, ROOT, STATE, TORCH_IMAGE
 from lab.shell import until
 
 LAB = "--nodes 6 --slurm"
@@ -23,7 +22,7 @@ def test_a_job_that_needs_its_own_environment_and_mount_is_probed_like_it_with_o
         "create", "rolebinding", "researcher", "--clusterrole=admin", "--serviceaccount=train:researcher", "-n", "train"
     )
     lab.kubectl("create", "secret", "generic", "paths", "--from-literal=python=/packages", "-n", "train")
-    (packages,) = (ROOT / sys.prefix).glob("lib/*/site-packages")
+    (packages,) = NODE_VENV.glob("lib/*/site-packages")
     # This Python finds torch only through the variable, in the mount.
     container = {
         "name": "train",
@@ -53,7 +52,7 @@ def test_a_job_that_needs_its_own_environment_and_mount_is_probed_like_it_with_o
         "K8S_AUTH_API_KEY": token,
         "K8S_AUTH_SSL_CA_CERT": str(STATE / "api.crt"),
     }
-    options = {"env": env, "ddp_probe_nodes": "gpu-1,gpu-2", "ddp_probe_python": f"{sys.base_prefix}/bin/python3"}
+    options = {"env": env, "ddp_probe_nodes": "gpu-1,gpu-2", "ddp_probe_python": f"{NODE_PYTHON}/bin/python3"}
 
     play = lab.probe(ddp_probe_like="train/llama", ddp_probe_env={"PYTHONNOUSERSITE": 1}, **options).passed()
     assert (play.report["verdict"], "sees only namespace train" in play.text) == ("pass", True)
@@ -135,7 +134,7 @@ def test_a_node_that_never_shows_up_or_drops_out_is_named(lab, archive):
     )
     assert (done.returncode, rows(done.stdout)) == (
         2,
-        dict(zip(FOUR, ["healthy", "healthy", "untested", "untested"])),
+        dict(zip(FOUR, ["healthy", "healthy", "untested", "untested"], strict=True)),
     ), done.stdout + done.stderr
     assert ("gpu-4: node-absent" in done.stdout, "It dropped out" in done.stdout) == (True, True)
 

@@ -4,12 +4,11 @@ import json
 import re
 import shlex
 import subprocess
-import sys
 
 import pytest
 import yaml
 
-from lab.layout import ROOT, TORCH_IMAGE
+from lab.layout import NODE_VENV, ROOT, TORCH_IMAGE, TORCH_PYTHON
 from lab.shell import run, until
 
 LAB = "--nodes 3 --gpus nvidia --adapters roce --slurm --workload"
@@ -56,7 +55,7 @@ def site(lab):
     (lab.folder / "bench_pmwd.py").write_text("")
     own = {"slurm_sweep_workdir": str(lab.folder), "slurm_sweep_dir": str(lab.folder), "slurm_sweep_cpus_per_task": 1}
     own.update(gpuready_report_dir=str(lab.reports), **OWN)
-    words = {"gpu-17,gpu-18,gpu-19": "gpu-1,gpu-2,gpu-3", "=8h": "=5s", "1234": number, "~/venv": sys.prefix}
+    words = {"gpu-17,gpu-18,gpu-19": "gpu-1,gpu-2,gpu-3", "=8h": "=5s", "1234": number, "~/venv": str(NODE_VENV)}
     words["=reports/"] = f"={lab.reports}/"
     return own, {**words, "my-site.yml": str(lab.folder / "my-site.yml")}
 
@@ -70,7 +69,7 @@ def test_each_command_succeeds(lab, site, command):
     if "autoscale.yml" in command:
         lab.kubectl(*SCALE, "--replicas=1")
     if "slurm_job" in command:
-        own = {**own, "ddp_probe_python": sys.executable}
+        own = {**own, "ddp_probe_python": TORCH_PYTHON}
     if argv[0] == "ansible-playbook":
         argv += ["-e", json.dumps(own)]
     done = subprocess.run(argv, cwd=ROOT, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -2,13 +2,12 @@
 
 import json
 import shlex
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from lab.layout import API, DEBIAN, ROOT, STATE
+from lab.layout import API, DEBIAN, ROOT, STATE, TORCH_PYTHON
 from lab.shell import run, until
 from plugins.module_utils._patrol import dashboard
 
@@ -137,7 +136,7 @@ def test_on_slurm_it_runs_in_the_gap_before_a_pending_job(lab, fault):
         "a start for the second", lambda: run("squeue", "--noheader", f"--jobs={pending}", "--format=%S").strip("N/A\n")
     )
     line = (ROOT / "examples/patrol.scrontab").read_text().splitlines()[-1]
-    options = {"ddp_probe_python": sys.executable, "gpu_patrol_dir": str(lab.folder / "patrol")}
+    options = {"ddp_probe_python": TORCH_PYTHON, "gpu_patrol_dir": str(lab.folder / "patrol")}
     play, result = patrol(lab, *shlex.split(line)[7:], **options)
     assert (play.status, result["probed"], result["deferred"]) == (0, ["gpu-1", "gpu-2"], ["gpu-6"]), play.output
     assert run("squeue", "--noheader", f"--jobs={pending}", "--format=%S").strip() <= start

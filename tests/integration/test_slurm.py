@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.layout import ROOT
+from lab.layout import NODE_VENV, ROOT, TORCH_PYTHON
 from lab.shell import run, until
 
 LAB = "--nodes 5 --slurm"
@@ -30,7 +30,7 @@ while sys.argv[1] == "hang" or (sys.argv[1] in ("crash", "gate") and not os.path
 print("warming up")
 print(json.dumps({"time": {"step": 8 / int(os.environ["WORLD_SIZE"]) + 1}, "argv": sys.argv[1:]}))
 """
-PYTHON = {"ddp_probe_python": sys.executable}
+PYTHON = {"ddp_probe_python": TORCH_PYTHON}
 
 
 def queue():
@@ -54,7 +54,7 @@ def test_the_probe_names_a_slow_node_and_a_cut_one(lab, fault, launcher, nodes):
 
 
 def test_the_probe_passes_from_a_login_node_reached_by_ssh(lab):
-    options = {"ddp_probe_node_count": 2, "ddp_probe_venv": sys.prefix, "ddp_probe_constraint": "lab"}
+    options = {"ddp_probe_node_count": 2, "ddp_probe_venv": str(NODE_VENV), "ddp_probe_constraint": "lab"}
     play = lab.probe(gpuready_hosts="login", ddp_probe_launcher="slurm", **options).passed()
     assert (play.report["verdict"], len(play.report["nodes"])) == ("pass", 2)
 

@@ -1,12 +1,11 @@
 """Real gloo jobs in which one rank raises, is killed, stalls or loses its link, on Kubernetes and on Slurm."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
-from lab.layout import TORCH_IMAGE, node_address
+from lab.layout import TORCH_IMAGE, TORCH_PYTHON, node_address
 from lab.shell import run, until
 
 LAB = "--nodes 5 --slurm"
@@ -106,14 +105,14 @@ def test_on_slurm(lab, fault, how, cause, answer):
     torchrun = f"-m torch.distributed.run --nnodes=3 --node-rank=$SLURM_NODEID --master-addr={node_address('gpu-1')}"
     script = f"""#!/bin/sh
 export WORLD_SIZE=3 MASTER_ADDR={node_address("gpu-1")} MASTER_PORT=29500 GLOO_SOCKET_IFNAME=eth0
-srun --wait=4 sh -c 'RANK=$SLURM_PROCID exec {sys.executable} {torchrun if how == "is-killed" else ""} train.py {how}'
+srun --wait=4 sh -c 'RANK=$SLURM_PROCID exec {TORCH_PYTHON} {torchrun if how == "is-killed" else ""} train.py {how}'
 """
     job = run(
         "sbatch", "--parsable", f"--chdir={lab.folder}", "--nodes=3", f"--nodelist={','.join(NODES)}", input=script
     ).strip()
     output, options = (
         lab.folder / f"slurm-{job}.out",
-        {"diagnose_slurm_job": job, "ddp_probe_python": sys.executable, **OPTIONS},
+        {"diagnose_slurm_job": job, "ddp_probe_python": TORCH_PYTHON, **OPTIONS},
     )
     if answer == BAD:
         until("the job to run", lambda: output.exists() and "under way" in output.read_text())

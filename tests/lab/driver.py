@@ -1,7 +1,6 @@
 """The lab from Python, for the tests and the benchmarks."""
 
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -155,11 +154,6 @@ class Lab(Ansible):
             self.kubectl("delete", "pod", f"train-{node}", "--force")
 
 
-def _join(network):
-    if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), 0):
-        raise OSError(ctypes.get_errno(), "setns")
-
-
 @contextlib.contextmanager
 def running_lab(*options):
     """Start a lab, and put this thread in its network."""
@@ -170,10 +164,10 @@ def running_lab(*options):
             open("/proc/thread-self/ns/net") as home,
             open(keeper.enter()[1].removeprefix("--net=")) as hub,
         ):
-            _join(hub)
+            os.setns(hub)
             try:
                 yield Lab(folder)
             finally:
-                _join(home)
+                os.setns(home)
     finally:
         run(LAB, "down")

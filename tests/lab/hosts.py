@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from . import machines
-from .layout import DEBIAN, HUB, STATE, hardware, node_address
+from .layout import DEBIAN, HUB, NODE_VENV, STATE, hardware, node_address
 from .shell import run, spawn
 
 FOLDER = STATE / "slurm"
@@ -129,7 +129,7 @@ def _configure_ssh():
     for name in ("key", "host_key"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", FOLDER / name)
     (FOLDER / "known_hosts").write_text("* " + (FOLDER / "host_key.pub").read_text())
-    path = f"{sys.prefix}/bin:{FOLDER}/bin:/usr/bin:/bin"
+    path = f"{NODE_VENV}/bin:{FOLDER}/bin:/usr/bin:/bin"
     (FOLDER / "sshd_config").write_text(f"""
 HostKey {FOLDER}/host_key
 AuthorizedKeysFile {FOLDER}/key.pub

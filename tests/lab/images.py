@@ -8,7 +8,7 @@ import shlex
 import sys
 import tarfile
 
-from .layout import CGROUP, SCRATCH, STATE, TORCH_IMAGE
+from .layout import CGROUP, NODE_PYTHON, NODE_VENV, SCRATCH, STATE, TORCH_IMAGE
 from .programs import found
 from .standins import nvidia
 
@@ -75,7 +75,7 @@ def build():
     layer = _skeleton()
     manifest = []
     mirrored = [f"{MIRROR}/{name.partition('/')[2]}" for name in STAND_INS if "rocm" not in name]
-    paths = {"/usr/bin": [PAUSE, *STAND_INS, *mirrored], f"{sys.prefix}/bin:/usr/bin:/run/hardware/bin": [TORCH_IMAGE]}
+    paths = {"/usr/bin": [PAUSE, *STAND_INS, *mirrored], f"{NODE_VENV}/bin:/usr/bin:/run/hardware/bin": [TORCH_IMAGE]}
     with tarfile.open(ARCHIVE, "w") as tar:
         _add(tar, "layer.tar", layer)
         for number, (path, tags) in enumerate(paths.items()):
@@ -96,7 +96,8 @@ def _mount(source, destination):
 
 
 def _write_runc_wrapper():
-    mounts = "".join(f"{_mount(path, path)}," for path in sorted({"/usr", sys.prefix, sys.base_prefix}))
+    programs = {"/usr", sys.prefix, sys.base_prefix, str(NODE_PYTHON), str(NODE_VENV)}
+    mounts = "".join(f"{_mount(path, path)}," for path in sorted(programs))
     cards = f"{_mount('/run/hardware', '/run/hardware')},{_mount('/run/hardware/sys/class', '/sys/class')}"
     edits = shlex.quote(
         f's|"mounts":\\[|&{mounts}|;'

@@ -8,11 +8,11 @@ import contextlib
 import fcntl
 import json
 import os
-import select
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from . import programs
@@ -88,12 +88,21 @@ def keep(owner):
     hub = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *namespaces, LAB, "_hub"], env=environment())
     try:
         (STATE / "hub.pid").write_text(str(hub.pid))
-        select.select([os.pidfd_open(pid) for pid in (hub.pid, owner) if pid], [], [])
+        while hub.poll() is None and (not owner or _is_running(owner)):
+            time.sleep(0.2)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         hub.kill()
         hub.wait()
         _clear()
+
+
+def _is_running(pid):
+    """Some builds of Python have no `os.pidfd_open` to wait on."""
+    try:
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
 
 
 def _clear():

@@ -13,6 +13,10 @@ UPSTREAM = Path(os.environ.get("GPUREADY_UPSTREAM") or ROOT.parent / "shared/ups
 PROGRAMS = ROOT / ".lab/programs"
 HELM3 = PROGRAMS / "helm3/bin"
 OLD_TORCH = PROGRAMS / "old-torch/bin"
+# The nodes have a Python of their own, as a training image does, and a virtual environment of it with torch.
+NODE_PYTHON = PROGRAMS / "node-python"
+NODE_VENV = PROGRAMS / "node-venv"
+TORCH_PYTHON = str(NODE_VENV / "bin/python")
 CNI = PROGRAMS / "conda/lib/cni"
 DEBIAN = PROGRAMS / "debian"
 LOCK = ROOT / ".lab/lock"
@@ -71,6 +75,8 @@ def rack_of(name):
 def environment():
     """The environment of the lab's own programs, and of `lab run`."""
     folders = [
+        # Slurm's jobs inherit this path, and must find torch on it.
+        NODE_VENV / "bin",
         Path(sys.prefix) / "bin",
         PROGRAMS / "conda/bin",
         STATE / "slurm/bin",

@@ -7,7 +7,7 @@ from .layout import STATE, LabError, hardware, node_index
 
 
 def _device(text):
-    return dict(zip(("vendor", "device", "class"), text.split(":")))
+    return dict(zip(("vendor", "device", "class"), text.split(":"), strict=True))
 
 
 CARDS = {

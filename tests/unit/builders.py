@@ -28,7 +28,9 @@ def node(name="gpu-1", devices=(), labels=None, resources=None, modules=("amdgpu
     parsed = parse_node(
         {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": {**status, "nodeInfo": info}}
     )
-    elements = [{"attributes": dict(zip(("vendor", "device", "class"), device.split(":")))} for device in devices]
+    elements = [
+        {"attributes": dict(zip(("vendor", "device", "class"), device.split(":"), strict=True))} for device in devices
+    ]
     flags = {"kernel.loadedmodule": {"elements": {module: {} for module in ("overlay", *modules)}}}
     features = {"instances": {"pci.device": {"elements": elements}}, "flags": flags}
     parsed.scan = parse_scan({"metadata": {"name": name}, "spec": {"features": features}})

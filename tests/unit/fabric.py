@@ -37,11 +37,14 @@ class Fabric(Cluster):
             dice.shuffle(nodes)
         leaves = [position // self.leaf_size for position in range(self.size)]
         self.above = {
-            node: (f"spine{leaf // self.leaves_in_a_spine}", f"leaf{leaf}") for node, leaf in zip(nodes, leaves)
+            node: (f"spine{leaf // self.leaves_in_a_spine}", f"leaf{leaf}")
+            for node, leaf in zip(nodes, leaves, strict=True)
         }
         claimed = dice.sample(nodes, len(nodes)) if self.labels == "wrong" else nodes
         self.claims = (
-            {} if self.labels == "absent" else {node: self.above[other] for node, other in zip(nodes, claimed)}
+            {}
+            if self.labels == "absent"
+            else {node: self.above[other] for node, other in zip(nodes, claimed, strict=True)}
         )
         self._counted = None
 
@@ -76,7 +79,7 @@ class Fabric(Cluster):
     def _hops(trial):
         """NCCL's ring follows the ranks' order."""
         nodes = trial.nodes
-        return list(zip(nodes, nodes[1:] + nodes[:1])) if len(nodes) > 1 else []
+        return list(zip(nodes, nodes[1:] + nodes[:1], strict=True)) if len(nodes) > 1 else []
 
     def _flows(self):
         """How many flows leave each leaf on each rail in this round."""

@@ -34,7 +34,10 @@ def deployment(name, namespace, image="serve", metadata=None, **spec):
 def _node(name, vendor, pool):
     status = {"conditions": [{"type": "Ready", "status": "True"}]}
     yield kinds.NODE.new(name, metadata={"labels": {"pool": pool}}, spec={}, status=status)
-    elements = [{"attributes": dict(zip(("vendor", "device", "class"), text.split(":")))} for text in DEVICES[vendor]]
+    elements = [
+        {"attributes": dict(zip(("vendor", "device", "class"), text.split(":"), strict=True))}
+        for text in DEVICES[vendor]
+    ]
     features = {
         "instances": {"pci.device": {"elements": elements}},
         "flags": {"kernel.loadedmodule": {"elements": {"amdgpu": {}, "nvidia": {}}}},

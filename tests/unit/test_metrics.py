@@ -80,9 +80,9 @@ def test_a_pod_with_two_gpus_beside_an_idle_one(tmp_path, vendor, prefix, host, 
     inputs = [
         scraped(vendor, name, value, pod, honor, **{host: "gpu-1", rules.VENDORS[vendor].gpu: index})
         for index, (pod, values) in enumerate(gpus)
-        for name, value in zip(names, values)
+        for name, value in zip(names, values, strict=True)
     ]
-    totals = dict(zip(rules.METRICS, (60, 3 << 20, 70, 500, 1)))
+    totals = dict(zip(rules.METRICS, (60, 3 << 20, 70, 500, 1), strict=True))
     checks = [expect(f"gpuready:pod_{metric}", (of_pod(vendor, "train-0"), value)) for metric, value in totals.items()]
     checks.append(
         expect("gpuready:gpu_utilization_percent", *((of_gpu(vendor, n), gpu[1][0]) for n, gpu in enumerate(gpus)))
@@ -100,7 +100,7 @@ def test_mig_devices_of_one_gpu_in_two_pods_scraped_twice(tmp_path):
     inputs = [
         scraped("nvidia", name, value, pod, honor, hostname="gpu-1", gpu=0, GPU_I_ID=part, job=honor)
         for name, values in readings.items()
-        for part, pod, value in zip((3, 4), ("a", "b"), values)
+        for part, pod, value in zip((3, 4), ("a", "b"), values, strict=True)
         for honor in (True, False)
     ]
     gpu = of_gpu("nvidia", 0)

@@ -1,6 +1,7 @@
 """The patrol's rotation, memory and signals, on simulated clusters."""
 
 import json
+import multiprocessing
 import random
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -139,7 +140,7 @@ def add_nights(folder):
 
 
 def test_two_runs_at_once_lose_nothing(tmp_path):
-    with ProcessPoolExecutor(2) as pool:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         list(pool.map(add_nights, [tmp_path] * 2))
     folder = stores.Folder(tmp_path)
     assert stores.load(folder, folder.read())["n0"].tried == 60

@@ -1,7 +1,7 @@
 """Labels and quarantine, on a cluster in memory."""
 
 import json
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -123,7 +123,7 @@ def test_a_stored_annotation_opens_whole_and_its_node_is_released(client, versio
 
 
 def plugin(ready, seconds_ago):
-    since = (datetime.now(timezone.utc) - timedelta(seconds=seconds_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    since = (datetime.now(UTC) - timedelta(seconds=seconds_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
     item = pod("nvidia-device-plugin-daemonset-x", "n0")
     item["status"]["conditions"] = [{"type": "Ready", "status": str(ready), "lastTransitionTime": since}]
     return item

@@ -159,7 +159,7 @@ def _workload(workload, owner):
         "volumes": [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts],
     }
     if workload.gate:
-        gate = dict(zip(("name", "image"), workload.gate))
+        gate = dict(zip(("name", "image"), workload.gate, strict=True))
         gate["command"] = ["sh", "-c", "until [ -e /run/hardware/driver ]; do sleep 0.5; done"]
         pod["initContainers"] = [{**gate, "volumeMounts": mounts}]
     selector = {"matchLabels": {"lab/workload": workload.name}}
