@@ -235,6 +235,44 @@ def test_a_fault_that_keeps_coming_back_is_a_finding(kind, fault, cause):
     assert (found(assessment), unhealthy(assessment)) == ([("node", ["n3"], cause)], {"n3": "suspect"})
 
 
+@dataclass
+class Busy(Cluster):
+    """Every trial's speed varies widely. `node` is a hundred times slower in those of its pairs that `rhythm` picks."""
+
+    sigma: float = 0
+    node: str = ""
+    rhythm: tuple = (False,)
+    trials: int = 0
+
+    def collective(self, trial, places):
+        result, factor = super().collective(trial, places), self.random.lognormvariate(0, self.sigma)
+        if self.node in trial.nodes and len(trial.nodes) == 2:
+            factor *= 100 if self.rhythm[self.trials % len(self.rhythm)] else 1
+            self.trials += 1
+        result["rows"][0]["seconds"] = [seconds * factor for seconds in result["rows"][0]["seconds"]]
+        return result
+
+
+@pytest.mark.parametrize("sigma", [0, 0.3, 0.5])
+@pytest.mark.parametrize("rhythm", [(1, 0), (0, 1), (0, 1, 1), (1, 0, 0)], ids=str)
+def test_a_node_that_is_slow_in_a_rhythm_gets_no_other_blamed_and_does_not_pass_for_long(sigma, rhythm):
+    """Trials and their controls take turns too, and may fall into step with it."""
+    for seed in range(26):
+        size = (3, 4, 6)[seed % 3]
+        cluster = Busy(size, seed=seed, sigma=sigma, node=name(seed // 3 % size), rhythm=rhythm)
+        assessment = cluster.probe(backend="gloo" if sigma else "nccl")
+        assert faulty(assessment) <= {cluster.node}, seed
+        times = times_bad(cluster, cluster.node, 0.05)
+        assert times < 2 or cluster.node in named(assessment), seed
+        # Among three, the one pair without it may never serve as a control.
+        assert times < 6 or size == 3 or cluster.node in unhealthy(assessment), seed
+
+
+@pytest.mark.parametrize("size", [3, 4, 8])
+def test_healthy_nodes_pass_however_much_their_speed_varies(size):
+    assert [seed for seed in range(50) if Busy(size, seed=seed, sigma=0.5).probe(backend="gloo").findings] == []
+
+
 @pytest.mark.parametrize("backend", ["nccl", "gloo"])
 @pytest.mark.parametrize("dropped_by", ["cards", "hung"])
 @pytest.mark.parametrize("size", range(3, 9))

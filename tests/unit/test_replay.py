@@ -96,13 +96,19 @@ def test_todays_variables_judge_it_and_a_note_gives_the_old_ones():
     assert (strict["verdict"], lenient["verdict"]) == ("fail", "pass")
     assert "ddp_probe_min_busbw: 500" in lenient["notes"][1]
     assert replayed(lenient, min_busbw=500)["findings"] == strict["findings"]
+    assert (lenient["hints"], replayed(lenient)["replayed"]["verdict"]) == ([], "fail")
     assert causes(replayed(lenient, rules=["`false`"])) == [([], "acceptance-rule")]
 
 
 @pytest.mark.parametrize(
     ("cluster", "given", "undecided", "lacking"),
     [
-        (Cluster(4), {"min_pair_busbw": 500}, ["n0", "n1", "n2", "n3"], "The threshold is 500."),
+        (
+            Cluster(4),
+            {"min_pair_busbw": 500},
+            ["n0", "n1", "n2", "n3"],
+            "By your floor or baseline, a pair must reach 500.",
+        ),
         (Cluster(4), {"min_busbw": 500}, ["n0", "n1", "n2", "n3"], "sweep and DDP step"),
         (Cluster(6), {"all_pairs": True}, [f"n{index}" for index in range(6)], "pairs"),
         (
@@ -119,6 +125,16 @@ def test_nodes_for_which_the_record_has_too_little_are_named_and_do_not_pass(clu
     assert (report["verdict"], causes(report)) == ("inconclusive", [(undecided, "record-incomplete")])
     assert [name for name, node in report["nodes"].items() if node["state"] != "healthy"] == undecided
     assert lacking in report["problems"][0]["evidence"]
+
+
+def test_a_floor_that_the_last_round_misses_erases_no_finding():
+    report = replayed(report_of(Cluster(6, hung={"n0": "init"}, slow={"n3": 0.2})), min_busbw=500)
+    assert causes(report) == [
+        (["n0"], "node-unreachable"),
+        (["n3"], "slow-node"),
+        (["n1", "n2", "n4", "n5"], "record-incomplete"),
+    ]
+    assert "must reach 500" in report["problems"][0]["evidence"]
 
 
 def test_a_record_that_is_cut_short_anywhere_never_passes_or_blames():

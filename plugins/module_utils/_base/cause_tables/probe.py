@@ -84,8 +84,8 @@ CAUSES = (
         "data-corruption",
         HARDWARE,
         "A sum or a product was wrong.",
-        "Keep training off it. The probe finds the node; run the vendor's diagnostics on its GPUs, and check "
-        "its memory and NICs.",
+        "Keep training off the nodes that took part. Run the vendor's diagnostics on their GPUs, and check their "
+        "memory and NICs. If it is not clear which node did it, a burn-in can tell.",
     ),
     Cause(
         "collective-failed",
@@ -413,7 +413,7 @@ CAUSES = (
         "record-incomplete",
         UNKNOWN,
         "The record of trials has too little to decide on some nodes.",
-        "Run the probe on these nodes with the same variables, so that it makes the trials that are missing.",
+        "Run the probe on these nodes with the variables that you gave now, so that it makes the missing trials.",
     ),
     Cause("shm-small", SITE, "/dev/shm is under 1 GiB.", "Mount at least 1 GiB of memory at /dev/shm."),
     Cause(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._base.data import grouped
+from ..._base.text import listing
 from .assessment import Assessment, scope_for
 from .symptoms import in_words
 
@@ -34,4 +35,6 @@ def hint_at_failures(assessment: Assessment) -> None:
     for outcomes in grouped(failed, lambda outcome: len(outcome.trial.parts) > 2):
         nodes = {node for outcome in outcomes for node in outcome.trial.nodes}
         evidence = f"{in_words(outcomes)} Later trials did not confirm a fault."
+        if lost := sorted(nodes & assessment.record.lost):
+            evidence = f"{in_words(outcomes)} That may not have been followed up, since {listing(lost)} dropped out."
         assessment.hint(scope_for(nodes), nodes, "transient-failure", evidence)

@@ -48,16 +48,15 @@ class Standing(Enum):
         return self in (Standing.NEEDS_TRIAL, Standing.NEEDS_CONTROL)
 
 
-def with_controls(fresh: Sequence[Control], noise: float = 0) -> Standing:
-    """`fresh` has an entry for each fresh trial, all of which have shown the fault.
+def confirmations_needed(noise: float) -> int:
+    """`noise` is the share of other trials that went as badly for no known reason."""
+    counts = range(CONFIRMATIONS, _MOST_CONFIRMATIONS)
+    return next((count for count in counts if noise**count <= _BY_CHANCE), _MOST_CONFIRMATIONS)
 
-    `noise` is the share of other trials that went as badly for no known reason.
-    """
-    needed = next(
-        (count for count in range(CONFIRMATIONS, _MOST_CONFIRMATIONS) if noise**count <= _BY_CHANCE),
-        _MOST_CONFIRMATIONS,
-    )
-    score = 0
+
+def with_controls(fresh: Sequence[Control], noise: float = 0) -> Standing:
+    """`fresh` has an entry for each fresh trial, all of which have shown the fault."""
+    needed, score = confirmations_needed(noise), 0
     for control in fresh:
         score += {Control.PASSED: 1, Control.FAILED: -1}.get(control, 0)
         if score == needed:

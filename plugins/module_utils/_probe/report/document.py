@@ -99,7 +99,7 @@ def _undecided(assessment: Assessment) -> list[Finding]:
     sentences = ["The record has too little to decide."]
     for nodes in grouped(sorted(lacking, key=natural), lambda node: lacking[node].purpose):
         purpose, seen = max((lacking[node] for node in nodes), key=lambda lack: bool(lack.seen))
-        sentences += [f"For {listing(nodes)}, it lacks the round '{purpose.value}'.", seen]
+        sentences += [f"For {listing(nodes)}, it would take more rounds of '{purpose.value}'.", seen]
     evidence = " ".join(filter(None, sentences))
     return [Finding("cluster", tuple(lacking), "record-incomplete", evidence)] if lacking else []
 

@@ -14,7 +14,7 @@ from ..plan.burn_in import BurnIn
 from ..plan.trials import Purpose
 from ..settings import RunSettings
 from . import document, stored_record
-from .schema import SCHEMA_VERSION, Report
+from .schema import SCHEMA_VERSION, Report, Verdict
 
 # What reading a report can raise where someone has cut or edited it.
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, StopIteration)
@@ -56,8 +56,13 @@ def _judged_again(earlier: Json, path: str, settings: RunSettings, keep_baseline
     selection.notes[:0] = _notes(earlier, path, settings)
     run = document.Run(earlier["started"], earlier["seconds"], stored, earlier.get("burn_in"))
     report = document.build(settings, selection, assessments, run)
-    report["replayed"] = {"file": path, "verdict": earlier["verdict"]}
+    report["replayed"] = {"file": path, "verdict": _verdict_of_the_run(earlier)}
     return report
+
+
+def _verdict_of_the_run(report: Json) -> Verdict:
+    """The report may itself be that of a replay."""
+    return report.get("replayed", report)["verdict"]
 
 
 def _explained(group: Json, selection: NodeSelection, settings: RunSettings) -> Assessment:
@@ -74,14 +79,14 @@ def _explained(group: Json, selection: NodeSelection, settings: RunSettings) -> 
 
 def _notes(earlier: Json, path: str, settings: RunSettings) -> list[str]:
     notes = [
-        f"This judges the run of {earlier['started']} again, from {path}, where its verdict was {earlier['verdict']}. "
-        "Nothing was run, labelled or quarantined."
+        f"This judges the run of {earlier['started']} again, from {path}. "
+        f"Its own verdict was {_verdict_of_the_run(earlier)}. Nothing was run, labelled or quarantined."
     ]
     then, now = earlier["record"]["variables"], stored_record.variables_of(settings)
     changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
     if changed:
-        values = (f"{name}: {json.dumps(then[name])}" if name in then else f"no {name}" for name in changed)
-        notes.append(f"That run had other variables: {listing(values)}.")
+        values = (f"{name}: {json.dumps(then[name])}" if name in then else f"{name} unset" for name in changed)
+        notes.append(f"That run had {listing(values)}.")
     if "burn_in" in earlier:
         kept = max((len(group.get("cycles", [])) for group in earlier["record"]["groups"]), default=0)
         notes.append(

@@ -11,6 +11,8 @@ from .graph import PairGraph
 
 # A control that is itself slow still passes, if it is this many times as fast as the trial.
 _FAR_FASTER = 4
+# The trials that were run to see a fault again. One that does show it is followed by controls.
+FRESH = (Purpose.CONFIRM, Purpose.RETRY)
 
 
 def controlled_ends(graph: PairGraph, sample: Sample) -> list[str]:
@@ -59,8 +61,24 @@ def _passes(graph: PairGraph, control: Sample, trial: Sample) -> bool:
     return trial.speed < max(threshold.share * control.speed, threshold.floor)
 
 
+def is_far_slower_than_controls(graph: PairGraph, sample: Sample, member: str) -> bool:
+    """Whether the member's partner was many times as fast without it, both just before and just after.
+
+    This needs no threshold and no groups, so it holds where the noise is too great for those to mean anything.
+    """
+    without = [item for item in graph.history[sample.other(member)] if member not in item.pair]
+    before = [item for item in without if item.round < sample.round]
+    after = without[len(before) :]
+    return bool(after) and all(item.speed > _FAR_FASTER * sample.speed for item in (*before[-1:], after[0]))
+
+
+def share_as_slow(samples: Sequence[Sample], speed: float) -> float:
+    """The share of these samples that were not far faster than this speed."""
+    return sum(sample.speed <= _FAR_FASTER * speed for sample in samples) / max(len(samples), 1)
+
+
 class Noise:
-    """How often pairs inside a group were bad for no reason, as shown by their having been good afterwards."""
+    """How often pairs were bad for no reason: those inside a group that were good afterwards, and controls."""
 
     def __init__(self, graph: PairGraph) -> None:
         inside = [
@@ -70,6 +88,14 @@ class Noise:
         lasting = {id(sample) for pair in pairs for sample in streak(graph.of_pair(pair), graph.is_bad)}
         self._bad = [sample for sample in inside if id(sample) not in lasting]
         self._good = len(graph.samples) - len(graph.bad)
+        # Much noise breaks the groups up, and then only the controls show it.
+        controls = [sample for sample in graph.samples if sample.purpose is Purpose.CONTROL]
+        self._controls = len(controls)
+        self._slow_controls = [
+            sample
+            for sample in controls
+            if sample.speed and graph.is_bad(sample) and all(_has_passed(graph, end) for end in sample.pair)
+        ]
 
     def beside(self, accused: Collection[str], speed: float) -> float:
         """The share of other members' trials that were about as bad as this speed."""
@@ -77,4 +103,9 @@ class Noise:
             sample.speed <= _FAR_FASTER * speed and sample.pair[0] not in accused and sample.pair[1] not in accused
             for sample in self._bad
         )
-        return bad / (bad + self._good) if bad else 0
+        slow = sum(sample.speed <= _FAR_FASTER * speed for sample in self._slow_controls)
+        return max(bad / (bad + self._good) if bad else 0, slow / self._controls if slow else 0)
+
+
+def _has_passed(graph: PairGraph, member: str) -> bool:
+    return not all(map(graph.is_bad, graph.history[member]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from .. import recurrence
 from ..record import Sample
 from ..recurrence import Control, Standing
 from ..trials import Purpose
-from .controls import Noise, controlled_ends, controls_around
+from .controls import FRESH, Noise, controlled_ends, controls_around
 from .graph import Pair, PairGraph
 
 # So many are a few. More members than this that fail, and a majority, are one fault of the fabric.
@@ -77,7 +76,9 @@ def doubts_in(graph: PairGraph) -> Iterator[Doubt]:
 def _nothing_passes(graph: PairGraph) -> Doubt:
     last_good = max((sample.round for sample in graph.samples if not graph.is_bad(sample)), default=-1)
     samples = [sample for sample in graph.bad if sample.round >= last_good]
-    return Doubt(Shape.ALL, graph.members, samples, _without_controls(graph, samples))
+    # Fresh trials from before the last survey or control were run for another doubt.
+    fresh = recurrence.streak(samples, lambda sample: sample.purpose not in (Purpose.SURVEY, Purpose.CONTROL))
+    return Doubt(Shape.ALL, graph.members, samples, _without_controls(graph, fresh))
 
 
 def _smaller_groups(graph: PairGraph, noise: Noise) -> Iterator[Doubt]:
@@ -109,13 +110,25 @@ def links_to_follow(graph: PairGraph) -> list[Pair]:
 def _judged(graph: PairGraph, noise: Noise, shape: Shape, members: Sequence[str], samples: list[Sample]) -> Doubt:
     if shape is Shape.LINK and not _has_a_third(graph, members):
         return Doubt(shape, members, samples, _without_controls(graph, samples))
-    fresh = [sample for sample in samples if sample.purpose is Purpose.CONFIRM]
-    controls = [controls_around(graph, sample, controlled_ends(graph, sample)) for sample in fresh]
-    passed = [(sample, speed) for sample, (control, speed) in zip(fresh, controls) if control is Control.PASSED]
-    share = noise.beside(set(members), max(sample.speed for sample in fresh)) if fresh else 0
-    standing = recurrence.with_controls([control for control, __ in controls], share)
-    control_speed = min((speed for __, speed in passed), default=0)
-    return Doubt(shape, members, samples, standing, [sample for sample, __ in passed], control_speed)
+    fresh = [sample for sample in samples if sample.purpose in FRESH]
+    controls: list[Control] = []
+    confirming: list[Sample] = []
+    control_speeds = []
+    for sample in fresh:
+        control, speed = controls_around(graph, sample, controlled_ends(graph, sample))
+        is_used_up = shape is Shape.MEMBER and needs_another_partner(confirming) and sample.pair == confirming[0].pair
+        controls.append(Control.UNUSABLE if is_used_up and control is Control.PASSED else control)
+        if controls[-1] is Control.PASSED:
+            confirming.append(sample)
+            control_speeds.append(speed)
+    noise_share = noise.beside(set(members), max(sample.speed for sample in fresh)) if fresh else 0
+    standing = recurrence.with_controls(controls, noise_share)
+    return Doubt(shape, members, samples, standing, confirming, min(control_speeds, default=0))
+
+
+def needs_another_partner(confirming: Sequence[Sample]) -> bool:
+    """One partner cannot confirm a member's fault by itself, since the fault may be that partner's and come and go."""
+    return len(confirming) >= recurrence.CONFIRMATIONS - 1 and len({sample.pair for sample in confirming}) == 1
 
 
 def _has_a_third(graph: PairGraph, pair: Sequence[str]) -> bool:
@@ -128,32 +141,3 @@ def _without_controls(graph: PairGraph, samples: Sequence[Sample]) -> Standing:
     standing = recurrence.without_controls(len(fresh) + 1)
     proves_it = all(not sample.speed or sample.speed < graph.threshold.floor for sample in fresh)
     return Standing.UNCONFIRMED if standing is Standing.CONFIRMED and not proves_it else standing
-
-
-def comebacks(graph: PairGraph, doubts: Sequence[Doubt]) -> Iterator[Doubt]:
-    """The members and links that pass now, but whose fault has come back again and again."""
-    current = {id(sample) for doubt in doubts if doubt.shape is Shape.LINK for sample in doubt.samples}
-    counted: dict[str, list[Sample]] = defaultdict(list)
-    for sample in graph.bad:
-        if graph.is_inside_a_group(sample) and id(sample) not in current:
-            for member in sample.pair:
-                if _is_a_comeback(graph, sample, member):
-                    counted[member].append(sample)
-    # A member's partners were bad only with it, so the member with the most is taken first.
-    named: set[str] = set()
-    for member in sorted(counted, key=lambda member: -len(counted[member])):
-        own = [sample for sample in counted[member] if named.isdisjoint(sample.pair)]
-        if len(own) >= recurrence.COMEBACKS:
-            one_link = len({sample.pair for sample in own}) == 1
-            members = own[0].pair if one_link else (member,)
-            named.update(members)
-            yield Doubt(Shape.LINK if one_link else Shape.MEMBER, members, own, Standing.CONFIRMED)
-
-
-def _is_a_comeback(graph: PairGraph, sample: Sample, member: str) -> bool:
-    """Slowness counts only between controls. A failure also counts where the member had passed just before."""
-    control, __ = controls_around(graph, sample, [sample.other(member)])
-    if sample.purpose in (Purpose.CONFIRM, Purpose.RETRY) and control is Control.PASSED:
-        return True
-    earlier = [item for item in graph.history[member] if item.round < sample.round]
-    return not sample.speed and not (earlier and graph.is_bad(earlier[-1]))

@@ -42,8 +42,10 @@ class LastRound:
         return self._bad_runs[-1][0].round if self._bad_runs else 0
 
     def _is_bad(self, outcome: Outcome) -> bool:
-        least = max(self._floor(outcome), _PREDICTED_SHARE * self._predictions[outcome.round])
-        return not outcome.ok or peak(outcome) < least
+        return not outcome.ok or peak(outcome) < self._least(outcome)
+
+    def _least(self, outcome: Outcome) -> float:
+        return max(self._floor(outcome), _PREDICTED_SHARE * self._predictions[outcome.round])
 
     def _earlier_peak(self, outcome: Outcome) -> float:
         baseline = self._assessment.policy.baseline
@@ -130,8 +132,8 @@ class LastRound:
             self._judge_bad_run(nodes, run)
         elif self._tries and not self._is_bad(self._tries[-1]):
             assessment.final = self._tries[-1]
-            slow = [item for item in self._tries[:-1] if item.ok and item.trial.parts == self._tries[-1].trial.parts]
-            if slow:
+            alike = (item for item in self._tries if item.trial.parts == self._tries[-1].trial.parts)
+            if slow := [item for item in alike if item.ok and self._is_bad(item)]:
                 evidence = (
                     f"All nodes together peaked at {peak(slow[0]):.3g} GB/s, and later at {peak(self._tries[-1]):.3g}."
                 )
@@ -139,7 +141,9 @@ class LastRound:
             assessment.lacks(Purpose.ALL_NODES, set(nodes) - set(self._tries[-1].trial.nodes))
         elif self._tries:
             last = self._tries[-1]
-            seen = in_words([last]) or f"All nodes together peaked at {peak(last):.3g} GB/s, which is too slow."
+            seen = in_words([last]) or (
+                f"All nodes together peaked at {peak(last):.3g} GB/s, and must reach {self._least(last):.3g}."
+            )
             assessment.lacks(Purpose.ALL_NODES, last.trial.nodes, seen)
             assessment.lacks(Purpose.ALL_NODES, nodes)
         else:

@@ -121,7 +121,10 @@ class Halves:
             assessment.bisection = Bisection(sum(totals.values()), oversubscription)
         short = self._short_of_floor()
         if any(self.rounds_for_the_floor(nodes)):
-            assessment.lacks(Purpose.HALVES, nodes)
+            seen = (
+                f"{max(short):.4g} GB/s crossed between the halves. The floor is {assessment.policy.min_bisection:g}."
+            )
+            assessment.lacks(Purpose.HALVES, nodes, seen)
         elif not recurrence.without_controls(len(short)).is_open:
             evidence = (
                 f"At most {max(short):.4g} GB/s crossed between the halves, in {len(short)} tries. "

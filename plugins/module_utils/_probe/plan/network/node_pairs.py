@@ -22,17 +22,20 @@ class NodePairs:
     def __init__(
         self, assessment: Assessment, nodes: list[str], samples: Sequence[Sample], since: int = 0, domain: str = ""
     ) -> None:
-        self._assessment, self._nodes, self._since, self._domain = assessment, nodes, since, domain
+        self._assessment, self._nodes, self._domain = assessment, nodes, domain
         self._samples = by_themselves(samples) if domain else samples
         self._classes = assessment.speed_classes(nodes)
+        self._unmeasured = self._survey(since)
+        # Until the pairs have been measured again the old passes count, so a record that ends here keeps its findings.
+        self._since = 0 if self._unmeasured else since
 
     @cached_property
     def connectivity(self) -> Layer:
         """Any two nodes can partner each other here, so a node that has no like one is tested too."""
         graph = PairGraph(self._nodes, self._samples, WORKS, self._assessment.record.lost, self._since)
-        return Layer(Search(graph, self._survey()), domain=self._domain)
+        return Layer(Search(graph, self._unmeasured), domain=self._domain)
 
-    def _survey(self) -> list[Pair]:
+    def _survey(self, since: int) -> list[Pair]:
         if self._assessment.policy.all_pairs and not self._domain:
             done = len({sample.round for sample in self._samples if sample.purpose is Purpose.SURVEY})
             every_pair = pairings.round_robin(self._assessment.with_agents(self._nodes), done)
@@ -40,7 +43,7 @@ class NodePairs:
                 return missing
         classes = [peers for peers in map(self._assessment.with_agents, self._classes) if peers]
         rounds = [list(chain(*same)) for same in zip_longest(*map(pairings.chain, classes), fillvalue=[])]
-        fresh = [sample for sample in self._samples if sample.round >= self._since]
+        fresh = [sample for sample in self._samples if sample.round >= since]
         return pairings.first_missing([*rounds, _twins_with_others(classes)], fresh)
 
     @cached_property

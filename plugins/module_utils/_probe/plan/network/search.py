@@ -13,14 +13,9 @@ from ..record import Sample, pair_of
 from ..recurrence import Control, Standing
 from ..trials import Purpose
 from . import pairings
-from .controls import control_of, controlled_ends, trials_after
-from .doubts import (
-    Doubt,
-    Shape,
-    comebacks,
-    doubts_in,
-    links_to_follow,
-)
+from .comebacks import comebacks
+from .controls import FRESH, control_of, controlled_ends, trials_after
+from .doubts import Doubt, Shape, doubts_in, links_to_follow, needs_another_partner
 from .graph import Pair, PairGraph
 from .new_partners import new_partners
 from .partners import Partners
@@ -28,6 +23,7 @@ from .partners import Partners
 # Each try makes new connections, which may take another path. One pass does not clear a bad path among several.
 _PASSES_AFTER_A_FAILURE = 4
 _MOST_TRIALS_OF_A_LINK = 20
+_MOST_ROUNDS_WITH_SLOW_CONTROLS = 25
 _CLEARLY_FASTER = 1.25
 # Pairs never spread quite evenly over the uplinks, so a batch is this much smaller than would just fit.
 _HEADROOM = 0.6
@@ -60,7 +56,7 @@ class Search:
 
     @cached_property
     def _accusations(self) -> list[Doubt]:
-        return list(doubts_in(self.graph))
+        return [doubt._replace(standing=self._standing(doubt)) for doubt in doubts_in(self.graph)]
 
     @cached_property
     def comebacks(self) -> list[Doubt]:
@@ -70,17 +66,23 @@ class Search:
     def doubts(self) -> list[Doubt]:
         named = {member for doubt in self.comebacks for member in doubt.members}
         return [
-            doubt._replace(standing=self._standing(doubt))
-            for doubt in self._accusations
-            if doubt.shape is not Shape.LINK or named.isdisjoint(doubt.members)
+            doubt for doubt in self._accusations if doubt.shape is not Shape.LINK or named.isdisjoint(doubt.members)
         ]
 
+    @cached_property
+    def _is_too_noisy(self) -> bool:
+        """Whether so many controls were slow that more trials would confirm nothing about speed."""
+        slow = {sample.round for sample in self.graph.bad if sample.purpose is Purpose.CONTROL and sample.speed}
+        return len(slow) >= _MOST_ROUNDS_WITH_SLOW_CONTROLS
+
     def _standing(self, doubt: Doubt) -> Standing:
-        """An open doubt ends where its next trial cannot be run, or where a link has had its share of trials."""
+        """An open doubt ends where its next trial cannot be run, or where more trials would tell nothing."""
         graph = self.graph
         if not doubt.standing.is_open:
             return doubt.standing
         if doubt.shape is Shape.LINK and len(graph.of_pair(doubt.samples[0].pair)) >= _MOST_TRIALS_OF_A_LINK:
+            return Standing.UNCONFIRMED
+        if self._is_too_noisy and not doubt.is_failure:
             return Standing.UNCONFIRMED
         if (graph.lost or graph.explained) and not any(self._follow_up(doubt, Partners(graph))):
             return Standing.CUT_SHORT if any(member in graph.lost for member in doubt.members) else Standing.UNCONFIRMED
@@ -138,9 +140,11 @@ class Search:
         if doubt.shape is Shape.LINK:
             return doubt.samples[0].pair
         if doubt.shape is Shape.ALL:
-            tried = (sample for sample in reversed(doubt.samples) if all(map(partners.is_free, sample.pair)))
-            best = max(tried, key=lambda sample: sample.speed, default=None)
-            return best.pair if best else None
+            # The pair whose worst trial is the best is the likeliest to hold no faulty member.
+            tried = (sample for sample in reversed(graph.samples) if all(map(partners.is_free, sample.pair)))
+            by_pair = grouped(tried, lambda sample: sample.pair)
+            best = max(by_pair, key=lambda own: min(sample.speed for sample in own), default=None)
+            return best[0].pair if best else None
         member, group = accused[len(doubt.samples) % len(accused)], 0
         if doubt.shape is Shape.MEMBER and doubt.samples and not doubt.is_failure:
             # If it belongs to any group, then to the one with which it did best.
@@ -157,12 +161,15 @@ class Search:
             last = graph.history[partner][-1]
             return graph.is_bad(last), partner in met, -last.round
 
-        nearby = partners.near(member, group, (), worse)
+        used_up = (
+            doubt.confirming[0].pair if doubt.shape is Shape.MEMBER and needs_another_partner(doubt.confirming) else ()
+        )
+        nearby = partners.near(member, group, used_up, worse)
         return (nearby, member) if nearby else None
 
     def _controls(self, doubt: Doubt, partners: Partners) -> Iterator[Question]:
         graph = self.graph
-        trial = next(sample for sample in reversed(doubt.samples) if sample.purpose is Purpose.CONFIRM)
+        trial = next(sample for sample in reversed(doubt.samples) if sample.purpose in FRESH)
         for end in controlled_ends(graph, trial):
             if control_of(graph, trial, end)[0] is not Control.NOT_RUN_YET or not partners.is_free(end):
                 continue

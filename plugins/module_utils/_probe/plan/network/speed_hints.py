@@ -58,7 +58,7 @@ def hint_at_slow_trials(assessment: Assessment, layers: Sequence[Layer]) -> set[
         evidence = f"{findings.speeds_in_words(slowest)}, which is slow. Later trials did not confirm a fault."
         assessment.hint(scope_for(unsteady), unsteady, "speed-unsteady", evidence)
     if congested := [node for node, rounds in slow_rounds.items() if len(rounds) > 1 and node not in unsteady]:
-        evidence = f"{listing(congested, 4)} were slow more than once, but only while other slow pairs ran."
+        evidence = f"Pairs with {listing(congested, 4)} were slow more than once, but only beside other slow pairs."
         assessment.hint(scope_for(congested), congested, "congestion", evidence)
     return unconfirmed | {node for node, rounds in clear_rounds.items() if len(rounds) > 1}
 

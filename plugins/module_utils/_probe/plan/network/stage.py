@@ -60,7 +60,7 @@ def judge(assessment: Assessment) -> Rounds:
     assessment.blame(findings.blames_for(assessment, layers))
     _note_open_doubts(assessment, layers)
     if assessment.policy.all_pairs and pairs.connectivity.search.survey:
-        assessment.lacks(Purpose.SURVEY, everyone)
+        assessment.lacks(Purpose.SURVEY, everyone, "ddp_probe_all_pairs asks for pairs that were not tried.")
     for own in halves:
         assessment.lacks(Purpose.HALVES, own.passed if not own.totals and any(own.rounds()) else [])
     for own in halves[-1:]:
@@ -100,8 +100,9 @@ def _note_open_doubts(assessment: Assessment, layers: Sequence[Layer]) -> None:
     for layer in layers:
         for doubt in layer.search.doubts:
             if doubt.standing.is_open and doubt.samples:
-                least = f"The threshold is {layer.graph.threshold.least:.3g}."
-                slow = f"{findings.speeds_in_words(doubt.samples)}. {least}"
+                least = layer.graph.threshold.least
+                source = "your floor or baseline" if least == layer.users_floor else "like pairs and their ports"
+                slow = f"{findings.speeds_in_words(doubt.samples)}. By {source}, a pair must reach {least:.3g}."
                 seen = in_words([sample.outcome for sample in doubt.samples]) or slow
                 assessment.lacks(Purpose.CONFIRM, doubt.members, seen)
             elif doubt.standing.is_open:
