@@ -129,6 +129,12 @@ def test_noise_does_not_hide_a_fault_that_stays(faults):
     assert (states["healthy"], states["faulty"] > 0.9 * len(SEEDS)) == (0, True)
 
 
+@pytest.mark.large
+def test_a_little_noise_over_many_rounds_hides_none_of_many_slow_nodes():
+    slow = {name(index): 0.4 for index in range(0, 256, 4)}
+    assert set(slow) <= set(unhealthy(Noisy(256, slows=0.08, slow=slow).probe()))
+
+
 @pytest.mark.parametrize(("hangs", "slows"), [(0.5, 0), (0, 0.5), (0.3, 0.3), (0.9, 0)])
 def test_a_probe_comes_to_an_end_however_noisy_the_cluster_is(hangs, slows):
     for seed in range(15):

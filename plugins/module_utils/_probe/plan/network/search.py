@@ -23,7 +23,8 @@ from .partners import Partners
 # Each try makes new connections, which may take another path. One pass does not clear a bad path among several.
 _PASSES_AFTER_A_FAILURE = 4
 _MOST_TRIALS_OF_A_LINK = 20
-_MOST_ROUNDS_WITH_SLOW_CONTROLS = 25
+# Slowness is no longer followed up once this share of the controls was slow, in at least this many rounds.
+_NOISY_SHARE, _NOISY_ROUNDS = 0.25, 25
 _CLEARLY_FASTER = 1.25
 # Pairs never spread quite evenly over the uplinks, so a batch is this much smaller than would just fit.
 _HEADROOM = 0.6
@@ -72,8 +73,10 @@ class Search:
     @cached_property
     def _is_too_noisy(self) -> bool:
         """Whether so many controls were slow that more trials would confirm nothing about speed."""
-        slow = {sample.round for sample in self.graph.bad if sample.purpose is Purpose.CONTROL and sample.speed}
-        return len(slow) >= _MOST_ROUNDS_WITH_SLOW_CONTROLS
+        slow = [sample for sample in self.graph.bad if sample.purpose is Purpose.CONTROL and sample.speed]
+        if len({sample.round for sample in slow}) < _NOISY_ROUNDS:
+            return False
+        return len(slow) >= _NOISY_SHARE * sum(sample.purpose is Purpose.CONTROL for sample in self.graph.samples)
 
     def _standing(self, doubt: Doubt) -> Standing:
         """An open doubt ends where its next trial cannot be run, or where more trials would tell nothing."""
