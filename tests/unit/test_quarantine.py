@@ -130,16 +130,16 @@ def plugin(ready, seconds_ago):
 
 
 @pytest.mark.parametrize(
-    ("plugin_pod", "back_after", "outcome"),
+    ("ready", "seconds_ago", "back_after", "outcome"),
     [
-        (plugin(True, 3600), 10, ([], [])),
-        (plugin(False, 100), 1000, ([], ["plugin-restarting"])),
-        (plugin(True, 3600), 1000, (["gpus-missing"], [])),
-        (plugin(False, 3600), 1000, (["gpus-missing"], [])),
+        (True, 3600, 10, ([], [])),
+        (False, 100, 1000, ([], ["plugin-restarting"])),
+        (True, 3600, 1000, (["gpus-missing"], [])),
+        (False, 3600, 1000, (["gpus-missing"], [])),
     ],
 )
 def test_a_restarting_device_plugin_is_waited_for_and_never_blamed(
-    client, monkeypatch, plugin_pod, back_after, outcome
+    client, monkeypatch, ready, seconds_ago, back_after, outcome
 ):
     class Clock:
         now = 0
@@ -153,7 +153,7 @@ def test_a_restarting_device_plugin_is_waited_for_and_never_blamed(
                 client.add(gpu_node("n0"))
 
     monkeypatch.setattr(restarts, "time", Clock())
-    client.add(gpu_node("n0", allocatable=0), plugin_pod)
+    client.add(gpu_node("n0", allocatable=0), plugin(ready, seconds_ago))
     __, selection = selected(client)
     assert ([item.cause for item in selection.findings], [item.cause for item in selection.problems]) == outcome
     assert len(selection.available()) == (10 if back_after == 10 else 9)
