@@ -5,14 +5,23 @@ Its tests run in order and share that cluster.
 
 import pytest
 
-from lab.driver import Ansible, running_lab
+from lab import preload
+from lab.driver import Ansible, playbook_environment, running_lab
 
 pytest.register_assert_rewrite("integration.rollouts", "integration.platforms")
 
 
+@pytest.fixture(scope="session")
+def fork_servers():
+    with preload.servers(playbook_environment()):
+        yield
+
+
 @pytest.fixture(scope="module")
-def lab(request):
+def lab(request, fork_servers):
     with running_lab(*getattr(request.module, "LAB", "").split()) as started:
+        if getattr(request.module, "PRELOAD", True):
+            started.use_fork_servers()
         yield started
 
 

@@ -16,8 +16,9 @@ WORKLOADS = [{"name": "inference", "namespace": "serving"}]
 
 
 @pytest.fixture(scope="module", params=["nvidia", "amd"])
-def lab(request):
+def lab(request, fork_servers):
     with running_lab("--nodes", 2, "--gpus", request.param, "--adapters", "none", "--workload") as started:
+        started.use_fork_servers()
         started.vendor = request.param
         yield started
 

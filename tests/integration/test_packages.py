@@ -15,6 +15,8 @@ from lab.shell import run
 from plugins.plugin_utils import _roles
 
 LAB = "--nodes 1 --cards MI300X"
+# Every program starts as it does for a user, and the agent keeps to its pod's limits.
+PRELOAD = False
 
 
 @pytest.fixture(scope="module")

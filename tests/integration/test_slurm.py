@@ -176,14 +176,17 @@ class Sweep:
             "slurm_sweep_command": [sys.executable, "program.py", "{what}"],
         }
 
-    def start(self, *arguments, env=None, **options):
+    def _variables(self, options):
         variables = {
             name if name.startswith("gpuready") else f"slurm_sweep_{name}": value for name, value in options.items()
         }
-        return self.lab.start("playbooks/sweep.yml", *arguments, env=env, **{**self.variables, **variables})
+        return {**self.variables, **variables}
 
-    def play(self, *arguments, **options):
-        return self.lab.finish(self.start(*arguments, **options))
+    def start(self, **options):
+        return self.lab.start("playbooks/sweep.yml", **self._variables(options))
+
+    def play(self, *arguments, env=None, **options):
+        return self.lab.play("playbooks/sweep.yml", *arguments, env=env, **self._variables(options))
 
     @property
     def cases(self):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from . import keeper
+from . import keeper, preload
 from .api import Api
 from .layout import CHART_REPOSITORY, LAB, ROOT, environment
 from .shell import run
@@ -56,16 +56,21 @@ class Play:
         return self
 
 
+def playbook_environment(env=None):
+    return {**(env or environment()), "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml", "PYTHONWARNINGS": "ignore"}
+
+
 class Ansible:
     """Runs playbooks from the root of the clone, as a user would."""
 
     def __init__(self, folder, env=None):
         self.folder, self.reports = Path(folder), Path(folder) / "reports"
-        self.env = {**(env or environment()), "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml", "PYTHONWARNINGS": "ignore"}
+        self.env = playbook_environment(env)
+        self.preloaded = False
 
-    def start(self, playbook, *arguments, env=None, **variables):
+    def start(self, playbook, *arguments, env=None, program=("ansible-playbook",), **variables):
         variables = json.dumps({"gpuready_report_dir": str(self.reports), **variables})
-        argv = ["ansible-playbook", str(playbook), "-e", variables, *arguments]
+        argv = [*program, str(playbook), "-e", variables, *arguments]
         merged = {key: value for key, value in {**self.env, **(env or {})}.items() if value is not None}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         process = subprocess.Popen(argv, cwd=ROOT, env=merged, text=True, **streams)
@@ -80,8 +85,10 @@ class Ansible:
                 process.kill()
         return Play(process.returncode, output, time.monotonic() - process.started, self.reports)
 
-    def play(self, playbook, *arguments, **variables):
-        return self.finish(self.start(playbook, *arguments, **variables))
+    def play(self, playbook, *arguments, env=None, **variables):
+        # The fork server's imports have read the usual environment.
+        program = preload.ansible_playbook() if self.preloaded and not env else ["ansible-playbook"]
+        return self.finish(self.start(playbook, *arguments, env=env, program=program, **variables))
 
     def converge(self, *arguments, **variables):
         return self.play("site.yml", "--skip-tags", "ddp_probe", *arguments, **variables)
@@ -110,6 +117,11 @@ class Lab(Ansible):
     def __init__(self, folder):
         super().__init__(folder)
         self.api = Api()
+
+    def use_fork_servers(self):
+        """They must be running: see `preload.servers`."""
+        preload.offer_torch()
+        self.preloaded = True
 
     def fault(self, *words):
         run(LAB, "fault", *words)
