@@ -29,11 +29,8 @@ lint: .venv/installed
 unit: .venv/installed
 	$(BIN)/pytest tests/unit -m "not large"
 
-# The lab's first tests mostly wait, so all that needs no lab runs beside them.
 test: setup .venv/installed
-	nice sh -c '$(MAKE) lint && $(BIN)/pytest -p no:cacheprovider tests/unit' > .lab/beside.log 2>&1 & beside=$$!; \
-	$(BIN)/pytest tests/integration --durations=30; in_lab=$$?; \
-	wait $$beside; others=$$?; cat .lab/beside.log; exit $$((in_lab || others))
+	tests/tools/all_tests
 
 benchmark: setup .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)

@@ -9,6 +9,7 @@ from integration.platforms import OURS, bring_up, uninstall_spares_theirs
 
 from lab.images import MIRROR
 from lab.layout import API, ROOT, STATE
+from lab.preload import SLOW_START
 from lab.shell import until
 
 LAB = "--nodes 2 --gpus nvidia"
@@ -146,7 +147,7 @@ def test_a_restarting_device_plugin_gets_no_node_blamed_or_cordoned(lab):
 
 
 def test_the_probes_pods_take_the_adapters_that_it_finds(lab):
-    watcher = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2")
+    watcher = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2", **SLOW_START)
     (pod,) = until("the probe's pod", lambda: lab.get("pods")["items"])
     lab.finish(watcher).failed("verdict is fail")
     assert (

@@ -3,6 +3,7 @@
 from integration.platforms import bring_up, uninstall_spares_theirs
 
 from lab import crds
+from lab.preload import SLOW_START
 from lab.shell import until
 
 LAB = "--nodes 2 --gpus mixed --openshift"
@@ -52,7 +53,7 @@ def test_an_upgrade_goes_as_far_as_asked_and_never_back(lab):
 
 
 def test_the_probe_gets_constraints_with_ipc_lock_only_for_its_run(lab):
-    process = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2")
+    process = lab.start("playbooks/probe.yml", ddp_probe_backend="nccl", ddp_probe_nodes="gpu-2", **SLOW_START)
     (pod,) = until("the probe's pod", lambda: lab.get("pods")["items"])
     constraints = lab.get("securitycontextconstraints", pod["metadata"]["annotations"]["openshift.io/required-scc"])
     # Which cause it is depends on whether pip chose torch's CPU build or its CUDA build.

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.layout import API, DEBIAN, ROOT, STATE, TORCH_PYTHON
+from lab.preload import SLOW_START
 from lab.shell import run, until
 from plugins.module_utils._patrol import dashboard
 
@@ -114,7 +115,7 @@ def test_a_slowed_node_is_caught_by_its_history_and_its_alert_ends_with_its_rele
 
 def test_a_job_that_takes_a_node_defers_it_and_an_overdue_node_and_a_stopped_patrol_alert(lab, account):
     late = {"gpu_patrol_max_age": "1s", "gpu_patrol_max_silence": "1s", "ddp_probe_nodes": "gpu-1,gpu-2", **PLACE}
-    process = lab.start("playbooks/patrol.yml", **late)
+    process = lab.start("playbooks/patrol.yml", **late, **SLOW_START)
     names = until("the probe's pods", lambda: lab.names("pods", "-n", "gpuready-probe"))
     assert lab.get("pod", names[0], "-n", "gpuready-probe")["spec"]["priority"] < -(10**9)
     lab.kubectl("delete", "pods", "--all", "-n", "gpuready-probe", "--force")

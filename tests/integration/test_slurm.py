@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from lab.layout import NODE_VENV, ROOT, TORCH_PYTHON
+from lab.preload import SLOW_START
 from lab.shell import run, until
 
 LAB = "--nodes 5 --slurm"
@@ -81,7 +82,9 @@ def reasons():
 
 
 def test_named_nodes_are_the_ones_probed_and_each_agent_has_all_its_nodes_cpus(lab):
-    process = lab.start("playbooks/probe.yml", ddp_probe_nodes="gpu-3,gpu-4", ddp_probe_node_count=2, **SLURM)
+    process = lab.start(
+        "playbooks/probe.yml", ddp_probe_nodes="gpu-3,gpu-4", ddp_probe_node_count=2, **SLURM, **SLOW_START
+    )
     step = until("the step", lambda: re.search(r" CPUs=([1-9]\d*)", run("scontrol", "show", "step")))
     report = lab.finish(process).passed().report
     assert (list(report["nodes"]), step[1], report["cluster"]) == (["gpu-3", "gpu-4"], "32", "Slurm cluster lab")

@@ -30,7 +30,8 @@ def main(name):
     _configure(name, home)
     keep_running(name, "containerd", "--config", "containerd.toml")
     until("containerd", Path("/run/containerd/containerd.sock").exists, START_SECONDS)
-    load_images = ["ctr", "--namespace", "k8s.io", "images", "import", images.ARCHIVE]
+    # All images have the same layer, which the first container unpacks.
+    load_images = ["ctr", "--namespace", "k8s.io", "images", "import", "--no-unpack", images.ARCHIVE]
     until("the images", lambda: run(*load_images) is not None, START_SECONDS)
     address = f"--node-ip={node_address(name)}"
     keep_running(name, "kubelet", "--config=kubelet.json", f"--kubeconfig={KUBECONFIG}", address)

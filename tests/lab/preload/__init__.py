@@ -1,4 +1,4 @@
-"""Spares the tests the imports of torch and Ansible, which would be half of their work.
+"""Spares the tests the imports of torch and Ansible.
 
 Fork servers make each import once for all labs. The programs that they fork are the real ones.
 """
@@ -18,6 +18,8 @@ TORCH_SOCKET, ANSIBLE_SOCKET = FOLDER / "torch", FOLDER / "ansible"
 # DistributedDataParallel imports the second.
 TORCH_MODULES = ["torch.distributed.run", "torch._dynamo"]
 ANSIBLE_MODULES = ["ansible_imports"]
+# For a probe whose agents import torch themselves. That gives a test some seconds to look at their pods.
+SLOW_START = {"ddp_probe_env": {client.OPT_OUT: "1"}}
 
 
 @contextlib.contextmanager

@@ -8,6 +8,9 @@ import socket
 import sys
 
 NODE_SOCKET = "/run/hardware/torch.socket"
+OPT_OUT = "LAB_NO_PRELOAD"
+# The probe's agent in a pod, on a host and in ddp_probe.pyz, and the tests' own training jobs.
+_SIGNS_OF_TORCH = ("agent.py", "agent.main", "--agent", "torch.distributed")
 
 
 def hand_over(path, argv):
@@ -35,7 +38,9 @@ def hand_over(path, argv):
 def at_start_of_node_python():
     """Hand over what is about to import torch. A user other than root may not open the socket, and imports it anew."""
     argv = sys.orig_argv[1:]
-    if any(word in " ".join(argv) for word in ("agent", "torch")) and os.access(NODE_SOCKET, os.W_OK):
+    wanted = any(sign in word for sign in _SIGNS_OF_TORCH for word in argv) and OPT_OUT not in os.environ
+    # The server cannot take on the interpreter's own options.
+    if wanted and (argv[0] in ("-c", "-m") or not argv[0].startswith("-")) and os.access(NODE_SOCKET, os.W_OK):
         hand_over(NODE_SOCKET, argv)
 
 
