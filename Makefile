@@ -29,7 +29,8 @@ lint: .venv/installed
 unit: .venv/installed
 	$(BIN)/pytest tests/unit -m "not large"
 
-test: setup .venv/installed
+test:
+	$(MAKE) --jobs=2 setup .venv/installed
 	tests/tools/all_tests
 
 benchmark: setup .venv/installed
