@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ from unit.test_plan_in_time import Noisy
 from unit.test_runner import MemoryAgent, MemoryLauncher
 
 from plugins.module_utils._base.task import Error
+from plugins.module_utils._probe.plan.record import Target
 from plugins.module_utils._probe.report import baseline
 from plugins.module_utils._probe.report.replay import replay
 from plugins.plugin_utils._probe_report.files import ProbeFiles, facts_of
+from plugins.plugin_utils._probe_report.text import table
 
 STORED = Path(__file__).parent / "stored"
 
@@ -194,3 +197,15 @@ def edited(change):
 def test_what_cannot_be_judged_again_is_named(text, message):
     with pytest.raises(Error, match=message):
         replayed(text)
+
+
+def test_each_groups_speed_and_missing_rounds_are_given_with_its_own_name_and_nodes():
+    class TwoVendors(MemoryLauncher):
+        def select(self, selection):
+            selection.targets = {agent.name: Target(agent.name, group=agent.name[:-2]) for agent in self.agents}
+
+    nodes = ["amd-1", "amd-2", "nvidia-1", "nvidia-2"]
+    report = TwoVendors(*map(MemoryAgent, nodes)).probe()
+    assert re.findall(r"4 ranks of group (\w+)", table(report)) == ["amd", "nvidia"]
+    (problem,) = replayed(report, min_busbw=10**6)["problems"]
+    assert (problem["nodes"], [node for node in nodes if node in problem["evidence"]]) == (nodes, nodes)

@@ -41,9 +41,8 @@ def table(report: Report) -> str:
         lines.append(f"... and {len(nodes) - _MOST_ROWS} more")
     for group in filter(lambda group: group["peak_busbw"], report["groups"]):
         over = f" over {listing(group['transports'])}" if group["transports"] else ""
-        lines.append(
-            f"All-reduce on {group['ranks']} ranks{over}: {speed(group['peak_busbw'])} GB/s peak bus bandwidth."
-        )
+        ranks = f"{group['ranks']} ranks" + (f" of group {group['name']}" if len(report["groups"]) > 1 else "")
+        lines.append(f"All-reduce on {ranks}{over}: {speed(group['peak_busbw'])} GB/s peak bus bandwidth.")
         if group["bisection_busbw"]:
             lines.append(
                 f"Between two halves: {speed(group['bisection_busbw'])} GB/s, oversubscribed "

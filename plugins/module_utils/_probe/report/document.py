@@ -41,7 +41,7 @@ def build(settings: RunSettings, selection: NodeSelection, assessments: Mapping[
     busy = {node: reason for assessment in assessments.values() for node, reason in assessment.busy.items()}
     selection = replace(selection, skipped={**selection.skipped, **busy})
     records = [assessment.record for assessment in assessments.values()]
-    own_problems = [item for own in assessments.values() for item in (*own.problems, *_undecided(own))]
+    own_problems = [item for own in assessments.values() for item in own.problems] + _undecided(assessments.values())
     nodes = _nodes(selection, own_problems, assessments.values())
     groups = sorted(
         (_group(name, assessment) for name, assessment in assessments.items()), key=lambda group: -group["ranks"]
@@ -93,9 +93,13 @@ def build(settings: RunSettings, selection: NodeSelection, assessments: Mapping[
     return report
 
 
-def _undecided(assessment: Assessment) -> list[Finding]:
-    decided = assessment.states.keys() | assessment.record.lost
-    lacking = {node: lack for node, lack in assessment.undecided.items() if node not in decided}
+def _undecided(assessments: Iterable[Assessment]) -> list[Finding]:
+    lacking = {
+        node: lack
+        for own in assessments
+        for node, lack in own.undecided.items()
+        if node not in own.states and node not in own.record.lost
+    }
     sentences = ["The record has too little to decide."]
     for nodes in grouped(sorted(lacking, key=natural), lambda node: lacking[node].purpose):
         purpose, seen = max((lacking[node] for node in nodes), key=lambda lack: bool(lack.seen))

@@ -142,7 +142,7 @@ def _comeback(doubt: Doubt, where: str) -> Blame:
     else:
         cause = "intermittent-slowness"
     what = in_words(outcomes) or f"{speeds_in_words(doubt.samples)}."
-    evidence = f"{what} This came back {times} times, with good trials in between.{where}"
+    evidence = f"{what} This happened {times} times, with good trials in between.{where}"
     return Blame("suspect", scope_for(doubt.members), doubt.members, Explanation(cause, evidence))
 
 
