@@ -8,7 +8,6 @@ import subprocess
 import pytest
 import yaml
 
-from lab import preload
 from lab.layout import NODE_VENV, ROOT, TORCH_IMAGE, TORCH_PYTHON
 from lab.shell import run, until
 
@@ -72,7 +71,7 @@ def test_each_command_succeeds(lab, site, command):
     if "slurm_job" in command:
         own = {**own, "ddp_probe_python": TORCH_PYTHON}
     if argv[0] == "ansible-playbook":
-        argv = [*preload.ansible_playbook(), *argv[1:], "-e", json.dumps(own)]
+        argv = [*lab.ansible_playbook, *argv[1:], "-e", json.dumps(own)]
     done = subprocess.run(argv, cwd=ROOT, env=lab.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for example, variables in UNDO.items():

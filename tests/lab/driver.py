@@ -17,6 +17,8 @@ from .api import Api
 from .layout import CHART_REPOSITORY, LAB, ROOT, environment
 from .shell import run
 
+ANSIBLE_PLAYBOOK = ("ansible-playbook",)
+
 
 @dataclass
 class Play:
@@ -66,9 +68,9 @@ class Ansible:
     def __init__(self, folder, env=None):
         self.folder, self.reports = Path(folder), Path(folder) / "reports"
         self.env = playbook_environment(env)
-        self.preloaded = False
+        self.ansible_playbook = ANSIBLE_PLAYBOOK
 
-    def start(self, playbook, *arguments, env=None, program=("ansible-playbook",), **variables):
+    def start(self, playbook, *arguments, env=None, program=ANSIBLE_PLAYBOOK, **variables):
         variables = json.dumps({"gpuready_report_dir": str(self.reports), **variables})
         argv = [*program, str(playbook), "-e", variables, *arguments]
         merged = {key: value for key, value in {**self.env, **(env or {})}.items() if value is not None}
@@ -87,7 +89,7 @@ class Ansible:
 
     def play(self, playbook, *arguments, env=None, **variables):
         # The fork server's imports have read the usual environment.
-        program = preload.ansible_playbook() if self.preloaded and not env else ["ansible-playbook"]
+        program = ANSIBLE_PLAYBOOK if env else self.ansible_playbook
         return self.finish(self.start(playbook, *arguments, env=env, program=program, **variables))
 
     def converge(self, *arguments, **variables):
@@ -121,7 +123,7 @@ class Lab(Ansible):
     def use_fork_servers(self):
         """They must be running: see `preload.servers`."""
         preload.offer_torch()
-        self.preloaded = True
+        self.ansible_playbook = preload.ansible_playbook()
 
     def fault(self, *words):
         run(LAB, "fault", *words)
